@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from lm_eval_ext.models.engine.processor import forwarding
+from lm_eval_ext.models.engine.packing import forwarding
 
 KEPT_BYTES = 128 * 2**20
 # Vision towers that take a batch of tiles and treat each by itself.

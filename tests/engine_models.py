@@ -12,20 +12,20 @@ from lm_eval_ext.models.engine_lm import EngineLM
 
 MAX_LENGTH = 96
 END = 0
-SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+SIZES = {"hidden_size": 64, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 GROUPED = SIZES | {"num_key_value_heads": 2}
 SHAPES = {
     "llama": GROUPED,
     "qwen2": GROUPED,
     "qwen3": GROUPED | {"head_dim": 16},
-    "gemma2": GROUPED | {"head_dim": 8, "sliding_window": 7, "attn_logit_softcapping": 0.5},
+    "gemma2": GROUPED | {"head_dim": 16, "sliding_window": 7, "attn_logit_softcapping": 0.5},
     "gemma3_text": GROUPED
-    | {"head_dim": 8, "sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]},
+    | {"head_dim": 16, "sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]},
     "mistral": GROUPED | {"sliding_window": 40},
     "phi": SIZES,
     "phi3": GROUPED,
     "mixtral": GROUPED | {"num_local_experts": 4},
-    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4},
+    "gpt2": {"n_embd": 64, "n_layer": 2, "n_head": 4},
 }
 
 
@@ -39,7 +39,7 @@ def character_tokenizer():
 
 
 def random_model(shape="llama", seed=0, auto=transformers.AutoModelForCausalLM, **changes):
-    settings = {"vocab_size": 257, "max_position_embeddings": 2048, "initializer_range": 0.2}
+    settings = {"vocab_size": 257, "max_position_embeddings": 2048, "initializer_range": 0.15}
     settings |= {"bos_token_id": END, "eos_token_id": END, "pad_token_id": None}
     torch.manual_seed(seed)
     return auto.from_config(

@@ -12,6 +12,7 @@ from transformers import AttentionInterface
 from lm_eval_ext.models.engine.packing import Decoder
 
 NAME = "lm_eval_ext"
+NO_WINDOW = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Variant:
     """How one layer attends."""
 
     scale: float
-    window: int | None
+    window: int
     softcap: float | None
 
 
@@ -52,50 +53,26 @@ def engine_attention(decoder: Decoder) -> Iterator[None]:
             vars(config).pop("_engine_decoder", None)
 
 
-def self_scores(query: Tensor, key: Tensor, variant: Variant) -> Tensor:
-    """Each token's score for itself, which lies near its other scores that matter. `[tokens * key heads, group, 1]`."""
-    # Scaled first: Qwen's products overflow float16.
-    keys = key.transpose(1, 2).reshape(-1, 1, key.shape[-1]) * variant.scale
-    return (query.view(len(keys), -1, key.shape[-1]) * keys).sum(-1, keepdim=True, dtype=query.dtype)
+def mask(rows: Tensor, positions: Tensor, keys: Tensor, window: int, dtype: torch.dtype) -> Tensor:
+    """To add to scores, `[tiles, rows, length]`. `rows` and `positions` are `[tiles, rows]`; `keys` is from `tree`."""
+    _, places, low, high = keys[:, :, None].unbind()
+    rows, positions = rows[..., None], positions[..., None]
+    hidden = (rows < low) | (rows >= high) | (places > positions) | (places <= positions - window)
+    return hidden.to(dtype) * torch.finfo(dtype).min
 
 
-def fused(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, variant: Variant) -> Tensor:
-    """As `explicit`, by the device's own kernel."""
-    heads, batch, rows, group, width = query.shape
-    mask = mask[:, None, :, None].expand(-1, -1, -1, group, -1).flatten(2, 3)
-    query = query.reshape(heads, batch, rows * group, width)
-    output = torch.nn.functional.scaled_dot_product_attention(
-        query.transpose(0, 1), keys.transpose(0, 1), values.transpose(0, 1), mask, scale=variant.scale
-    )
-    return output.transpose(0, 1).reshape(heads, batch, rows, group, -1)
+def masked(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, variant: Variant) -> Tensor:
+    """`query` and the result are `[tiles, rows, heads, width]`, keys and values `[tiles, key heads, length, width]`.
 
-
-def explicit(
-    query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, variant: Variant, centre: Tensor, weigh: bool = False
-) -> tuple[Tensor, Tensor | None]:
-    """Attention by two products and, with `weigh`, the log-sum-exp by which parts of one row are merged.
-
-    `query` is `[key heads, batch, rows, query heads per key head, width]`: grouped heads count as more rows, so that
-    `keys` and `values`, `[key heads, batch, length, width]`, are never repeated. `mask` is `[batch, rows, length]`.
-    Scores can be too large for 16 bits to tell apart, so each row's `centre` is taken off before they are rounded.
+    Grouped heads count as more rows, so that keys and values are never repeated.
     """
-    shape, values = (*query.shape[:4], -1), values.flatten(0, 1)
-    # Centred scores seldom overflow where exponents have eight bits. On a CPU, checking costs less than preventing it.
-    if values.is_cpu and values.dtype != torch.float16 and variant.softcap is None:
-        shares = _scores(query, keys, mask, variant, centre).exp_()
-        total = shares.sum(-1, keepdim=True)
-        least, most = total.aminmax()
-        if least.item() > 1e-25 and most.item() < 1e25:
-            return torch.bmm(shares, values).div_(total).view(shape), total.float().log_() if weigh else None
-    scores = _scores(query, keys, mask, variant, centre)
-    shares = scores.softmax(-1)
-    weight = scores.amax(-1).float() - shares.amax(-1).float().log_() if weigh else None
-    return torch.bmm(shares, values).view(shape), weight
-
-
-def _scores(query: Tensor, keys: Tensor, mask: Tensor, variant: Variant, centre: Tensor) -> Tensor:
-    queries, keys = query.reshape(keys.shape[0] * keys.shape[1], -1, query.shape[-1]), keys.flatten(0, 1).mT
+    tiles, rows, heads, width = query.shape
+    group = heads // keys.shape[1]
+    query = query.transpose(1, 2).reshape(tiles, -1, group * rows, width)
+    mask = mask[:, None].repeat(1, 1, group, 1)
     if variant.softcap is None:
-        return (mask.unsqueeze(2) - centre).view(*queries.shape[:2], -1).baddbmm_(queries, keys, alpha=variant.scale)
-    capped = torch.bmm(queries, keys).mul_(variant.scale / variant.softcap).tanh_().mul_(variant.softcap)
-    return (capped.view(*query.shape[:4], -1) + mask.unsqueeze(2)).view_as(capped)
+        output = torch.nn.functional.scaled_dot_product_attention(query, keys, values, mask, scale=variant.scale)
+    else:
+        scores = (query * (variant.scale / variant.softcap) @ keys.mT).tanh_() * variant.softcap + mask
+        output = scores.softmax(-1) @ values
+    return output.reshape(tiles, heads, rows, -1).transpose(1, 2).contiguous()

@@ -13,11 +13,12 @@ from torch import Tensor
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models.engine import budget, processor, survey
+from lm_eval_ext.models.engine import budget, survey, tree
 from lm_eval_ext.models.engine.attention import engine_attention
+from lm_eval_ext.models.engine.cpu.layers import prepack
 from lm_eval_ext.models.engine.exact import ExactLayout
 from lm_eval_ext.models.engine.job import Job, Run
-from lm_eval_ext.models.engine.packing import Decoder
+from lm_eval_ext.models.engine.packing import Decoder, forwarding
 from lm_eval_ext.models.engine.pool import Pool
 from lm_eval_ext.models.engine.prefixes import Prefixes, common_length
 from lm_eval_ext.models.engine.ranks import Ranks
@@ -64,7 +65,7 @@ class Engine:
         spare = budget.spare_bytes(device, weights)
         # Packed weights are a second copy. They may round differently, so either all ranks use them or none.
         packs = all(ranks.gather(device.type == "cpu" and wrap is None and autocast is None and 4 * weights < spare))
-        self._forwards = processor.prepack(model) if packs else {}
+        self._forwards = prepack(model) if packs else {}
         self._is_stock = all(it in self._forwards for it in model.modules() if "Linear" in type(it).__name__) and packs
         most = budget.most_slots(device, spare - weights * packs, sum(layer.slot_bytes for layer in layers))
         most = slots or min(ranks.gather(most))
@@ -87,7 +88,7 @@ class Engine:
         waiting, distinct, is_dialogue = self._queue(jobs)
         # Inference mode is quicker, but not every quantized or compiled module works under it.
         mode = torch.inference_mode() if self._is_stock else nullcontext()
-        with self.precision(), mode, engine_attention(self._decoder), processor.forwarding(self._forwards):
+        with self.precision(), mode, engine_attention(self._decoder), forwarding(self._forwards):
             while waiting := [job for job in waiting if not job.finished]:
                 needed = max(len(job.tokens) + job.room for job in waiting) + 1
                 try:
@@ -103,7 +104,7 @@ class Engine:
 
     def _drain(self, scheduler: Scheduler, read: Reader, report: Callable[[list], None]) -> None:
         while scheduler.waiting or scheduler.running:
-            if runs := scheduler.plan():
+            if runs := tree.walk(scheduler.plan()):
                 read(runs, self._layout(runs))
                 self.tally.steps += 1
             finished = scheduler.settle(runs)
@@ -152,7 +153,7 @@ class Engine:
             )
         self.limits = self.limits.halved()
         self._most_slots = self._usual_slots = max(self._prefixes.size, self._usual_slots, 2) // 2
-        self._pool.resize(0)
+        self._pool.resize(1)
         self._prefixes = Prefixes(1)
         gc.collect()
         log.warning(f"Out of memory: going on with {self.limits.tokens} tokens a step and a smaller pool.")

@@ -11,8 +11,6 @@ from lm_eval_ext.models.engine.prompt import Prompt
 class Job:
     """Tokens to run, whose logits are read from position `first_read` on. Up to `room` more may be appended."""
 
-    is_trial = False
-
     def __init__(self, prompt: Prompt, first_read: int, room: int = 0) -> None:
         self.tokens = np.asarray(prompt.tokens, np.int32)
         self.key = prompt.key()

@@ -1,7 +1,8 @@
 """The runs of a step as one unpadded row, and the call that takes such a row through the model."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from lm_eval_ext.models.engine.job import Run
 from lm_eval_ext.models.engine.prompt import Insert
+
+Forwards = dict[torch.nn.Module, Callable[[Tensor], Tensor]]
 
 
 @dataclass(frozen=True)
@@ -78,3 +81,15 @@ class Decoder:
         logits = self.model(position_ids=positions[None], use_cache=False, **arguments).logits[0]
         self.step = None
         return logits if self._selects else logits[reads]
+
+
+@contextmanager
+def forwarding(forwards: Forwards) -> Iterator[None]:
+    before = {module: vars(module).get("forward") for module in forwards}
+    try:
+        for module, forward in forwards.items():
+            vars(module)["forward"] = forward
+        yield
+    finally:
+        for module, own in before.items():
+            vars(module).pop("forward") if own is None else vars(module).update(forward=own)

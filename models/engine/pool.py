@@ -1,11 +1,16 @@
 """The keys and values of every layer, by slot."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lm_eval_ext.models.engine.attention import Variant
+
+# From a layer's number and its queries, `[rows, heads, width]`, to what they attend to, in the same shape.
+Attend = Callable[[int, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Layer:
 
 
 class Pool:
-    """Tensors of `[heads * slots, width]`, addressed by line: one head of one slot.
+    """Tensors of `[slots, heads * width]`. Slot 0 is for padding, and any other is written before it is read.
 
     They are written as they are: through a view, a compiled graph would copy the whole pool at every step.
     """
@@ -32,28 +37,38 @@ class Pool:
     def __init__(self, layers: list[Layer], device: torch.device) -> None:
         self.layers = layers
         self.device = device
-        self.size = 0
-        self.keys = [torch.zeros(0, it.key_width, dtype=it.dtype, device=device) for it in layers]
-        self.values = [torch.zeros(0, it.value_width, dtype=it.dtype, device=device) for it in layers]
+        self.size = 1
+        self.keys = [torch.zeros(1, it.heads * it.key_width, dtype=it.dtype, device=device) for it in layers]
+        self.values = [torch.zeros(1, it.heads * it.value_width, dtype=it.dtype, device=device) for it in layers]
 
     def resize(self, size: int) -> None:
-        """One tensor at a time, so that the old pool and the new never both exist. Masked slots must stay finite."""
+        """One tensor at a time, so that the old pool and the new never both exist."""
+        kept = min(self.size, size)
         for tensors in (self.keys, self.values):
-            for at, (old, layer) in enumerate(zip(tensors, self.layers, strict=True)):
-                tensors[at] = old.new_zeros(layer.heads * size, old.shape[1])
-                if kept := min(self.size, size):
-                    by_head = tensors[at].view(layer.heads, size, -1)
-                    by_head[:, :kept] = old.view(layer.heads, self.size, -1)[:, :kept]
+            for at, old in enumerate(tensors):
+                tensors[at] = old.new_empty(size, old.shape[1])
+                tensors[at][:kept] = old[:kept]
         self.size = size
 
-    def locate(self, slots: Tensor, heads: int) -> Tensor:
-        """From `[batch, length]` to the lines, `[heads, batch, length]`, that `write` and `read` take."""
-        return slots + torch.arange(heads, device=slots.device)[:, None, None] * self.size
-
-    def write(self, layer: int, lines: Tensor, key: Tensor, value: Tensor) -> None:
-        """`key` and `value` are `[1, heads, length, width]`."""
+    def write(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> None:
+        """`key` and `value` are `[1, heads, rows, width]`."""
         for stored, new in ((self.keys[layer], key), (self.values[layer], value)):
-            stored.index_copy_(0, lines.flatten(), new.flatten(0, 2).to(stored.dtype))
+            stored.index_copy_(0, slots, new.transpose(1, 2).reshape(len(slots), -1).to(stored.dtype))
 
-    def read(self, layer: int, lines: Tensor) -> tuple[Tensor, Tensor]:
-        return torch.embedding(self.keys[layer], lines), torch.embedding(self.values[layer], lines)
+    def read(self, layer: int, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """From `[tiles, length]` to keys and values of `[tiles, heads, length, width]`."""
+        shape = (*slots.shape, self.layers[layer].heads, -1)
+        keys, values = torch.embedding(self.keys[layer], slots), torch.embedding(self.values[layer], slots)
+        return keys.view(shape).transpose(1, 2), values.view(shape).transpose(1, 2)
+
+
+class Step:
+    """Called by each layer in turn, in place of its attention."""
+
+    def __init__(self, pool: Pool, writes: Tensor, attend: Attend) -> None:
+        self._pool, self._writes, self._attend, self._layer = pool, writes, attend, -1
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+        self._layer += 1
+        self._pool.write(self._layer, self._writes, key, value)
+        return self._attend(self._layer, query[0].transpose(0, 1).to(self._pool.layers[self._layer].dtype))[None]

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lm_eval_ext.models.engine.attention import Variant, engine_attention
+from lm_eval_ext.models.engine.attention import NO_WINDOW, Variant, engine_attention
 from lm_eval_ext.models.engine.packing import Decoder
 from lm_eval_ext.models.engine.pool import Layer
 
@@ -37,7 +37,8 @@ def attention_layers(decoder: Decoder, device: torch.device) -> list[Layer]:
         if unknown or options.get("is_causal") is False:
             raise Unsupported(f"its attention takes {', '.join(unknown) or 'both directions'}")
         scale = options.get("scaling") or query.shape[-1] ** -0.5
-        variant = Variant(float(scale), options.get("sliding_window"), options.get("softcap") if caps else None)
+        window = options.get("sliding_window") or NO_WINDOW
+        variant = Variant(float(scale), window, options.get("softcap") if caps else None)
         layers.append(Layer(key.shape[1], key.shape[-1], value.shape[-1], value.dtype, variant))
         return value.new_zeros(1, query.shape[2], query.shape[1], value.shape[-1])
 
@@ -72,8 +73,9 @@ def reach(model: torch.nn.Module, layers: list[Layer]) -> float:
     window, kinds = getattr(config, "sliding_window", None), getattr(config, "layer_types", None)
     declared = [window if kind == "sliding_attention" else None for kind in kinds] if kinds else [window] * len(layers)
     for expected, layer in zip(declared, layers, strict=False):
-        if expected != layer.variant.window:  # The window lives in the mask alone, which the engine does not see.
-            limits += [size for size in (expected, layer.variant.window) if size]
+        # Where they differ, the window lives in the mask alone, which the engine does not see.
+        if len(sizes := {expected or NO_WINDOW, layer.variant.window}) > 1:
+            limits += sizes
     # These rotary embeddings change with the longest position in the batch, or with the place in the row.
     rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
     for part in [rope, *(it for it in rope.values() if isinstance(it, dict))]:

@@ -14,10 +14,6 @@ TEXT = "The ferry left the harbour at dawn, and by noon the passengers could see
 LENGTH = 12
 
 
-class _Probe(Job):
-    is_trial = True
-
-
 def verify(engine: Engine, tokens: Sequence[int], tolerance: float | None = None) -> None:
     """Raise `Unsupported` unless a sequence gives its own logits when it is packed behind another and resumed."""
     tokens = list(tokens[: int(min(LENGTH, engine.reach))])
@@ -32,11 +28,11 @@ def verify(engine: Engine, tokens: Sequence[int], tolerance: float | None = None
             rows.append(logits.to("cpu", torch.float32, copy=True)[:count])
 
     # The stranger shares the first third, and is run in one step with the second. That step has padding.
-    stranger = _Probe(Prompt(tokens[:third] + tokens[::-1][: 2 * third + 1]), 3 * third + 1, room=1)
-    engine.run([stranger, _Probe(Prompt(tokens[: 2 * third]), third)], read, lambda finished: None)
+    stranger = Job(Prompt(tokens[:third] + tokens[::-1][: 2 * third + 1]), 3 * third + 1, room=1)
+    engine.run([stranger, Job(Prompt(tokens[: 2 * third]), third)], read, lambda finished: None)
     # The last third comes later, and reads its prefix together with a sibling, as replies do.
-    sibling = _Probe(Prompt(tokens[: 2 * third] + tokens[:1]), 2 * third + 1)
-    engine.run([sibling, _Probe(Prompt(tokens), 2 * third)], read, lambda finished: None)
+    sibling = Job(Prompt(tokens[: 2 * third] + tokens[:1]), 2 * third + 1)
+    engine.run([sibling, Job(Prompt(tokens), 2 * third)], read, lambda finished: None)
     engine.forget()
     engine.tally = Tally()
 

@@ -14,7 +14,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks.workloads import Workload
-from lm_eval_ext.models.engine import processor
+from lm_eval_ext.models.engine.cpu.layers import prepack
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 
 WARM_UP = [Instance("generate_until", {}, ("Warm up.", {"max_gen_toks": 2}), 0)]
@@ -57,7 +57,7 @@ def _floor(model: Any, tokens: int, reads: int) -> float:
     layers = [it for it in model.modules() if isinstance(it, torch.nn.Linear) and it is not head]
     largest = max(layers, key=lambda it: it.weight.numel())
     rows = largest.weight.new_ones(1024, largest.in_features)
-    packed = processor.prepack(largest).values() if rows.is_cpu else ()
+    packed = prepack(largest).values() if rows.is_cpu else ()
     best = float("inf")
     for forward in [largest, *packed] * 20:
         began = time.perf_counter()

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from functools import cache
+from unittest import mock
 
 import pytest
 import torch
@@ -21,8 +22,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from lm_eval.models.huggingface import HFLM
 
-from lm_eval_ext.models.engine import exact
-from lm_eval_ext.models.engine.spans import Tiling
+from lm_eval_ext.models.engine import cpu, tiles
 from lm_eval_ext.models.engine_lm import EngineLM
 
 
@@ -42,15 +42,19 @@ AWKWARD = ["abcabc", "abcabc", "abc", "a", "ab" * MAX_LENGTH, "ab" * MAX_LENGTH 
 
 @cache
 def models(shape):
+    """The exact layout as on a CPU, the static layout, and the exact layout as on CUDA."""
     model = random_model(shape)
-    ours = [engine_lm(model, layout=layout, cache_tokens=256) for layout in ("exact", "static")]
+    ours = [engine_lm(model, layout=layout, cache_tokens=256) for layout in ("exact", "static", "exact")]
+    with mock.patch.object(cpu, "attention_kernel", return_value=None):
+        ours[-1]._started()
     return reference_lm(model), ours
 
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    """So that short prompts are tiled, and their prefixes worth sharing."""
-    monkeypatch.setattr(exact, "CPU", Tiling(rows=20, call=20, area=4000))
+    """So that short prompts are cut up too."""
+    monkeypatch.setattr(tiles, "ROWS", 20)
+    monkeypatch.setattr(tiles, "AREA", 4000)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

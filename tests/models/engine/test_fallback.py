@@ -4,7 +4,7 @@ import pytest
 import transformers
 from engine_models import GROUPED, assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
-from lm_eval_ext.models.engine.attention import explicit
+from lm_eval_ext.models.engine import tree
 
 PROMPTS = ["abc" * 9, "abc" * 9 + "d", "ba"]
 PAIRS = [(prompt, "ab") for prompt in PROMPTS]
@@ -59,7 +59,7 @@ def test_engine_false_never_starts_it():
 
 
 def test_sequences_that_would_switch_the_rotary_embedding_fall_back():
-    rope = {"type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    rope = {"type": "longrope", "short_factor": [1.0] * 8, "long_factor": [4.0] * 8}
     lm = same_as_hf(random_model("phi3", original_max_position_embeddings=16, rope_scaling=rope))
     assert lm.use_engine and 0 < lm.tally.prompt_tokens < 16
 
@@ -70,10 +70,12 @@ def test_a_window_that_only_the_mask_knows_limits_the_engine_to_that_length():
 
 
 def test_the_trial_covers_prefixes_that_are_read_together(monkeypatch, caplog):
-    def without_weights(*arguments):
-        output, weight = explicit(*arguments)
-        return output, weight if weight is None else weight * 0
+    def losing_a_shared_key(runs, *arguments, grow=tree.grow):
+        grown = grow(runs, *arguments)
+        if all(run.start for run in runs):
+            grown.edges["start"][grown.edges["end"] == grown.links[0]] += 1
+        return grown
 
-    monkeypatch.setattr("lm_eval_ext.models.engine.attention.explicit", without_weights)
+    monkeypatch.setattr(tree, "grow", losing_a_shared_key)
     assert not same_as_hf(random_model()).use_engine
     assert "when requests are packed" in caplog.text

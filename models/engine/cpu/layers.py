@@ -1,26 +1,16 @@
 """Faster ways through oneDNN to the same products on a CPU."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
 
-Forwards = dict[torch.nn.Module, Callable[[Tensor], Tensor]]
+from lm_eval_ext.models.engine.packing import Forwards
+
 # A weight in oneDNN's own layout, and its bias.
 Packed = tuple[Tensor, Tensor | None]
 # Families whose MLP is `down(act(gate(x)) * up(x))`, and whose RMSNorm is Llama's, with nothing added.
 FAMILIES = ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3", "Granite")
-
-
-@cache
-def multiplies_faster_than_it_attends(device: torch.device, dtype: torch.dtype) -> bool:
-    """With AVX-512 bfloat16 but no AMX, torch's fused attention runs at a fraction of oneDNN's products."""
-    if device.type != "cpu" or dtype != torch.bfloat16:
-        return False
-    has = {name: getattr(torch.cpu, f"_is_{name}_supported", bool)() for name in ("avx512_bf16", "amx_tile")}
-    return has["avx512_bf16"] and not has["amx_tile"]
 
 
 def _linear(packed: Packed, inputs: Tensor, activation: str = "none") -> Tensor:
@@ -66,15 +56,3 @@ def prepack(model: torch.nn.Module) -> Forwards:
 
 def _is_untouched(module: torch.nn.Module) -> bool:
     return "forward" not in vars(module) and not module._forward_hooks and not module._forward_pre_hooks
-
-
-@contextmanager
-def forwarding(forwards: Forwards) -> Iterator[None]:
-    before = {module: vars(module).get("forward") for module in forwards}
-    try:
-        for module, forward in forwards.items():
-            vars(module)["forward"] = forward
-        yield
-    finally:
-        for module, own in before.items():
-            vars(module).pop("forward") if own is None else vars(module).update(forward=own)

@@ -1,0 +1,184 @@
+"""Attention over a step's prefix tree, straight from the pool, for numba to compile.
+
+A thread takes a tile of rows and one key head at a time. Each query has a lane, so all the queries behind a prefix
+share its keys. Softmax is accumulated a block of keys at a time, in float32 and in powers of two.
+
+numba rebuilds its cached code when this file changes, but not when `lanes` does.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+from lm_eval_ext.models.engine.cpu.lanes import (
+    LANES,
+    add_product,
+    exp2,
+    if_less,
+    inline,
+    load,
+    pointer,
+    prefetch,
+    splat,
+    store,
+    store_two,
+    take_turn,
+)
+from lm_eval_ext.models.engine.tree import EDGE
+
+_WHOLE = "query keys values output turn positions edges slots rows edge_count heads group tile window"
+CALL = np.dtype([*((name, np.int64) for name in _WHOLE.split()), ("scale", np.float64), ("softcap", np.float64)])
+BLOCK = 32
+ANY_LENGTH = 1 << 48
+LOG2_E = 1.4426950408889634
+
+
+def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callable[[Any], None]:
+    """Products are over words: a float32 each or, where `paired`, two bfloat16 values."""
+    word, stored_key, pack = (np.uint32, np.uint32, 2) if paired else (np.float32, stored, 1)
+    key_words, value_words = key_width // pack, value_width // pack
+
+    def work(address: Any) -> None:
+        call = carray(address, 1, CALL)[0]
+        query, output = _at(call.query, word), _at(call.output, word)
+        pool_keys, pool_values = _at(call.keys, stored_key), _at(call.values, stored)
+        positions, slots = _at(call.positions, np.int64), _at(call.slots, np.int64)
+        heads, group, tiles = call.heads, call.group, -(-call.rows // call.tile)
+        # A tile's lines are this far apart: an odd number of vectors spreads them over the cache.
+        pitch = (call.tile * group // LANES + 2 | 1) * LANES
+        queries, sums = _aligned(max(key_words, value_words) * pitch, word), _aligned(value_width * pitch, np.float32)
+        places, tops, totals = _aligned(pitch, np.float32), _aligned(pitch, np.float32), _aligned(pitch, np.float32)
+        keys, values = _aligned(BLOCK * key_words, word), _aligned(BLOCK * value_words, word)
+        scores, shares = _aligned((BLOCK + 1) * LANES, np.float32), _aligned(BLOCK * LANES, word)
+        numbers = _aligned(pitch, np.float32)
+        for lane in range(pitch):
+            numbers[lane] = lane
+        while True:
+            turn = take_turn(_at(call.turn, np.int64))
+            if turn >= tiles * heads:
+                return
+            head, low = turn % heads, turn // heads * call.tile
+            high = min(low + call.tile, call.rows)
+            for lane in range((high - low) * group):
+                line = ((low + lane // group) * heads + head) * group + lane % group
+                _copy(query, line * key_words, 1, queries, lane, pitch, key_words)
+                places[lane], tops[lane], totals[lane] = positions[low + lane // group], -1e30, 0
+            sums[:] = 0
+            for edge in _at(call.edges, EDGE)[: call.edge_count]:
+                first, last = max(edge.low, low), min(edge.high, high)
+                start, end = edge.end, 0
+                for position in positions[first:last]:
+                    start, end = min(start, position + 1 - call.window), max(end, position + 1)
+                start, end, limit = max(start, edge.start), min(end, edge.end), splat((last - low) * group)
+                for block in range(start, end, BLOCK):
+                    ahead, count = slots[edge.base + block : edge.base + end], min(BLOCK, end - block)
+                    _fetch_keys(pool_keys[head * key_words :], heads, key_words, ahead, keys)
+                    _fetch_values(pool_values[head * value_width :], heads, value_width, ahead, values)
+                    for lane in range((first - low) * group, (last - low) * group, LANES):
+                        for key in range(0, count, 8):
+                            found = _product(keys[key * key_words :], key_words, 1, queries[lane:], pitch, key_words)
+                            for at in range(8):
+                                store(scores, (key + at) * LANES, found[at])
+                        # The last vector may reach into the lanes of rows that are not behind this edge.
+                        number = load(numbers, lane)
+                        distance = if_less(number, limit, load(places, lane) - splat(block), splat(-1))
+                        fade = _softmax(scores, count, distance, call, tops[lane:], totals[lane:], shares)
+                        for column in range(0, value_width, 8):
+                            found = _product(values[column:], 1, value_width, shares, LANES, (count - 1) // pack + 1)
+                            for at in range(8):
+                                line = (column + at) * pitch + lane
+                                old = load(sums, line)
+                                store(sums, line, if_less(number, limit, old * fade + found[at], old))
+            for lane in range(0, (high - low) * group, LANES):
+                factor = splat(1) / load(totals, lane)
+                for column in range(0, value_width, 2):
+                    even, odd = load(sums, column * pitch + lane), load(sums, (column + 1) * pitch + lane)
+                    store_two(queries, column, pitch, lane, even * factor, odd * factor)
+            for lane in range((high - low) * group):
+                line = ((low + lane // group) * heads + head) * group + lane % group
+                _copy(queries, lane, pitch, output, line * value_words, 1, value_words)
+
+    # numba names symbols and cache files after the function, so two kernels of one name could be taken for each other.
+    work.__qualname__ = f"attend_{stored.__name__}_{pack}_{key_width}_{value_width}"
+    return work
+
+
+@inline
+def _softmax(scores: Any, count: int, distance: Any, call: Any, tops: Any, totals: Any, shares: Any) -> Any:
+    """Take a block's scores into the running maxima and totals. Returns the factor for what was summed before."""
+    before = top = load(tops, 0)
+    scale, window, hidden = splat(call.scale * LOG2_E), splat(call.window), splat(-np.inf)
+    if call.softcap:
+        scale, steep = splat(call.softcap * LOG2_E), splat(2 * LOG2_E * call.scale / call.softcap)
+        for at in range(0, count * LANES, LANES):
+            power = load(scores, at) * steep
+            grown = exp2(if_less(splat(64), power, splat(64), power))
+            store(scores, at, (grown - splat(1)) / (grown + splat(1)))  # tanh
+    for at in range(0, count * LANES, LANES):
+        score = if_less(distance, splat(0), hidden, if_less(distance, window, load(scores, at) * scale, hidden))
+        store(scores, at, score)
+        top, distance = if_less(top, score, score, top), distance - splat(1)
+    store(scores, count * LANES, hidden)
+    fade = exp2(before - top)
+    total = load(totals, 0) * fade
+    for key in range(0, count, 2):
+        even, odd = exp2(load(scores, key * LANES) - top), exp2(load(scores, (key + 1) * LANES) - top)
+        store_two(shares, key, LANES, 0, even, odd)
+        total = total + (even + odd)
+    store(tops, 0, top)
+    store(totals, 0, total)
+    return fade
+
+
+@inline
+def _product(left: Any, line: int, step: int, right: Any, pitch: int, depth: int) -> Any:
+    """Eight lines of `left` times a vector's width of `right`. Eight sums keep a core's multipliers busy."""
+    a = b = c = d = e = f = g = h = splat(0)
+    for index in range(depth):
+        at, column = index * step, load(right, index * pitch)
+        a, b = add_product(a, left, at, column), add_product(b, left, at + line, column)
+        c, d = add_product(c, left, at + 2 * line, column), add_product(d, left, at + 3 * line, column)
+        e, f = add_product(e, left, at + 4 * line, column), add_product(f, left, at + 5 * line, column)
+        g, h = add_product(g, left, at + 6 * line, column), add_product(h, left, at + 7 * line, column)
+    return a, b, c, d, e, f, g, h
+
+
+@inline
+def _fetch_keys(pool: Any, heads: int, width: int, slots: Any, keys: Any) -> None:
+    """Copy the first block of `slots`, and ask memory for the next."""
+    for key in range(min(BLOCK, len(slots))):
+        line, later = slots[key] * heads * width, slots[min(key + BLOCK, len(slots) - 1)] * heads * width
+        for column in range(0, width, LANES):
+            prefetch(pool, later + column)
+            store(keys, key * width + column, load(pool, line + column))
+
+
+@inline
+def _fetch_values(pool: Any, heads: int, width: int, slots: Any, values: Any) -> None:
+    last = len(slots) - 1
+    for key in range(0, min(BLOCK, len(slots)), 2):
+        even, odd = slots[key] * heads * width, slots[min(key + 1, last)] * heads * width
+        for column in range(0, width, LANES):
+            prefetch(pool, slots[min(key + BLOCK, last)] * heads * width + column)
+            prefetch(pool, slots[min(key + BLOCK + 1, last)] * heads * width + column)
+            store_two(values, key, width, column, load(pool, even + column), load(pool, odd + column))
+
+
+@inline
+def _copy(source: Any, start: int, step: int, target: Any, place: int, stride: int, count: int) -> None:
+    for index in range(count):
+        target[np.uint64(place + index * stride)] = source[np.uint64(start + index * step)]
+
+
+@inline
+def _at(address: int, dtype: Any) -> Any:
+    return carray(pointer(address), ANY_LENGTH, dtype)
+
+
+@inline
+def _aligned(count: int, dtype: Any) -> Any:
+    """Zeros that begin on a cache line."""
+    words = np.zeros(count + 16, dtype)
+    return words[-np.int64(words.ctypes.data) // 4 % 16 :]

@@ -1,8 +1,10 @@
 """Making room for a second model, without breaking the first for whoever still holds it."""
 
+import ctypes
 import gc
 import mmap
 import shutil
+import sys
 import tempfile
 import traceback
 from collections.abc import Iterator, Sequence
@@ -93,5 +95,8 @@ def _move_back(tensors: Sequence[torch.Tensor], places: Sequence[tuple[torch.dev
 
 def _return_memory() -> None:
     gc.collect()
+    # glibc keeps freed memory that lies between blocks in use, as a model's smaller weights do.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()

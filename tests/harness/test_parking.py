@@ -49,6 +49,14 @@ def test_the_weights_leave_the_processs_memory():
         assert loaded - process.memory_info().rss > 0.9 * model.weight.nbytes
 
 
+def test_small_weights_between_other_data_leave_it_too():
+    layers, kept = zip(*((torch.nn.Linear(128, 192, bias=False), torch.ones(999)) for _ in range(1000)), strict=True)
+    model, process = torch.nn.Sequential(*layers), psutil.Process()
+    loaded = process.memory_info().rss
+    with parked(SimpleNamespace(model=model)):
+        assert loaded - process.memory_info().rss > 0.7 * len(kept) * layers[0].weight.nbytes
+
+
 def test_a_full_disk_is_not_written_to(monkeypatch, caplog):
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=0))
     model = assorted()

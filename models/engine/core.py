@@ -116,7 +116,7 @@ class Engine:
             report(finished)
 
     def _queue(self, jobs: Sequence[J]) -> tuple[list[J], int, bool]:
-        """The order to run in, the slots that all would take together, and whether any goes on from before."""
+        """The order to run in, the slots that would be of use, and whether any goes on from before."""
         jobs = sorted(jobs, key=lambda job: job.key)
         links = [0, *(common_length(left.key, right.key) for left, right in pairwise(jobs)), 0]
         # A job goes on from an earlier call if the pool holds more of it than any other job shares.
@@ -126,6 +126,9 @@ class Engine:
             if len(self._prefixes.match(job.key)) > max(before, after) + STRIDE
         }
         distinct = sum(len(job.tokens) + min(job.room, 8 * STRIDE) for job in jobs) - sum(links)
+        if not continued and not any(job.room for job in jobs):
+            # Each leaves with its last step, and the next shares most with it.
+            distinct = min(distinct, 2 * max((len(job.tokens) for job in jobs), default=0) + self.limits.tokens)
         # Those first, before their turns are evicted; then long replies, so that none is left to run alone.
         jobs.sort(key=lambda job: (job not in continued, -job.room.bit_length()))
         return jobs, distinct, bool(continued)

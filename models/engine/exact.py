@@ -10,11 +10,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from lm_eval_ext.models.engine import cpu, tree
 from lm_eval_ext.models.engine.job import Run
 from lm_eval_ext.models.engine.packing import Decoder, Forwards, forwarding, pack, padded
-from lm_eval_ext.models.engine.pool import Pool, Step
+from lm_eval_ext.models.engine.pool import Attend, Pool, Step
 from lm_eval_ext.models.engine.tiles import Tiles
 
 # Not cuDNN's, which builds a plan for each new shape, and so at nearly every step.
 CUDA_KERNELS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+# From this many rows a run, attention is bound by arithmetic rather than by fetching keys.
+LONG_RUN = 64
 
 
 class ExactLayout:
@@ -31,7 +33,8 @@ class ExactLayout:
         length, reads = (count if count < 16 else -(-count // 8) * 8 for count in (len(row.tokens), len(row.reads)))
         inputs = self._decoder.inputs(runs, row, padded(row.tokens, length, device))
         grown = tree.grow(runs, row.positions, length)
-        attend = partial(self._kernel, grown) if self._kernel else Tiles(self._pool, runs, grown)
+        kernel = None if length > LONG_RUN * len(runs) and cpu.has_matrix_units(self._pool) else self._kernel
+        attend: Attend = partial(kernel, grown) if kernel else Tiles(self._pool, runs, grown)
         step = Step(self._pool, padded(row.writes, length, device), attend)
         positions, wanted = padded(row.positions, length, device), padded(row.reads, max(reads, 1), device)
         forwards: Forwards = {}

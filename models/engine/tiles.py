@@ -13,9 +13,8 @@ from lm_eval_ext.models.engine.tree import Tree
 
 # The most rows in a tile.
 ROWS = 512
-# Counted in pairs of a query and a key: the most in one call, and what one more call costs.
-AREA = 4_000_000
-CALL = 400_000
+# The most pairs of a query and a key in one call. A tenth of that is what one more call costs.
+CPU_AREA, CARD_AREA = 150_000, 4_000_000
 # Copying a key costs as much as this many queries attending to it.
 KEY_COST = 12
 
@@ -23,7 +22,8 @@ KEY_COST = 12
 class Tiles:
     def __init__(self, pool: Pool, runs: list[Run], grown: Tree) -> None:
         self._pool, self._tree = pool, grown
-        self._cuts = np.unique([*_cuts(runs, grown.links), len(grown.positions)])
+        self._area = CPU_AREA if pool.device.type == "cpu" else CARD_AREA
+        self._cuts = np.unique([*_cuts(runs, grown.links, self._area), len(grown.positions)])
         self._plans = {window: self._plan(window) for window in {layer.variant.window for layer in pool.layers}}
 
     def __call__(self, layer: int, query: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class Tiles:
         lengths = -(-counts.sum(1) // 32) * 32
         positions = torch.from_numpy(self._tree.positions).to(device)
         calls, order = [], []
-        for batch in _batches(heights.tolist(), lengths.tolist()):
+        for batch in _batches(heights.tolist(), lengths.tolist(), self._area):
             # Padding repeats a tile's last row.
             rows = self._cuts[batch, None] + np.minimum(np.arange(heights[batch].max()), heights[batch, None] - 1)
             order.append(rows.ravel())
@@ -52,12 +52,12 @@ class Tiles:
         return calls, torch.from_numpy(np.unique(np.concatenate(order), return_index=True)[1]).to(device)
 
 
-def _cuts(runs: list[Run], links: list[int]) -> Iterator[int]:
+def _cuts(runs: list[Run], links: list[int], area: int) -> Iterator[int]:
     """The first row of each tile. A tile takes in the next run while at least half its keys are seen by all of it."""
     row = low = shared = keys = 0
     for run, link in zip(runs, [0, *links], strict=False):
         shared, keys = min(shared, link), keys + run.end - link
-        height = max(min(ROWS, AREA // max(keys, run.end)), 16)
+        height = max(min(ROWS, area // max(keys, run.end)), 16)
         if 2 * shared < keys or row + len(run.tokens) - low > height:
             firsts = range(row, row + len(run.tokens), height)
             yield from firsts
@@ -66,14 +66,14 @@ def _cuts(runs: list[Run], links: list[int]) -> Iterator[int]:
     yield row
 
 
-def _batches(heights: list[int], lengths: list[int]) -> Iterator[list[int]]:
+def _batches(heights: list[int], lengths: list[int], area: int) -> Iterator[list[int]]:
     """Tiles of like shape share a call for as long as their padding costs less than another call."""
     batch: list[int] = []
     height = length = used = 0
     for tile in sorted(range(len(heights)), key=lambda tile: ((heights[tile] // 8).bit_length(), lengths[tile])):
         own = (heights[tile] + KEY_COST) * lengths[tile]
         cost = (len(batch) + 1) * (max(height, heights[tile]) + KEY_COST) * max(length, lengths[tile])
-        if batch and cost > min(used + own + CALL, AREA):
+        if batch and cost > min(used + own + area // 10, area):
             yield batch
             batch, height, length, used = [], 0, 0, 0
         batch.append(tile)

@@ -5,15 +5,27 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from lm_eval_ext.models.engine.pool import Pool
 from lm_eval_ext.models.engine.tree import Tree
 
 
+def has_avx() -> bool:
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def has_matrix_units(pool: Pool) -> bool:
+    """Intel's AMX, which torch's own attention uses for bfloat16 and the kernel does not."""
+    return pool.layers[0].dtype == torch.bfloat16 and getattr(torch.cpu, "_is_amx_tile_supported", bool)()
+
+
 def attention_kernel(pool: Pool) -> Callable[[Tree, int, Tensor], Tensor] | None:
     """The compiled kernel, where it can run. It borrows torch's OpenMP threads."""
-    if pool.device.type != "cpu" or sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "GOMP_parallel"):
+    if not (pool.device.type == "cpu" and has_avx() and sys.platform == "linux"):
+        return None
+    if not hasattr(ctypes.CDLL(None), "GOMP_parallel"):
         return None
     from lm_eval_ext.models.engine.cpu import launch
 

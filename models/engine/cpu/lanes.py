@@ -17,7 +17,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8
-HAS_PAIRS = LANES == 16 and "+avx512bf16" in _FEATURES
+# Only AMD has SSE4a. Intel's processors multiply pairs at half their speed in float32.
+HAS_PAIRS = {"+avx512f", "+avx512bf16", "+sse4a"} <= set(_FEATURES)
 FLOATS, WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 inline = njit(forceinline=True, error_model="numpy")
 
@@ -64,17 +65,17 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return lanes(lanes, lanes, lanes, lanes), emit
 
 
-def _address(context: Any, builder: Any, array: Any, value: Any, at: Any, kind: Any) -> Any:
-    return builder.bitcast(
-        builder.gep(context.make_array(array)(context, builder, value).data, [at]), kind.as_pointer()
-    )
+def _address(context: Any, builder: Any, array: Any, place: Any, kind: Any) -> Any:
+    """`place` is the array's value and an index."""
+    data = context.make_array(array)(context, builder, place[0]).data
+    return builder.bitcast(builder.gep(data, [place[1]]), kind.as_pointer())
 
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = {types.uint16: ir.IntType(16), types.int16: ir.HalfType()}.get(array.dtype, ir.FloatType())
-        found = builder.load(_address(context, builder, array, *values[:2], ir.VectorType(kind, LANES)), align=2)
+        found = builder.load(_address(context, builder, array, values[:2], ir.VectorType(kind, LANES)), align=2)
         if array.dtype == types.uint16:
             return builder.bitcast(builder.shl(builder.zext(found, WORDS), WORDS(16)), FLOATS)
         return builder.fpext(found, FLOATS)
@@ -85,7 +86,7 @@ def load(_: Any, array: Any, at: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2], FLOATS), align=2)
+        builder.store(values[2], _address(context, builder, array, values[:2], FLOATS), align=2)
 
     return types.void(array, types.intp, lanes), emit
 
@@ -114,7 +115,7 @@ def add_product(_: Any, total: Any, array: Any, at: Any, factor: Any) -> Any:
     """`total + array[at] * factor`. Of pairs, both products are added."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word = _splat(builder, builder.load(_address(context, builder, array, *values[1:3], ir.FloatType())))
+        word = _splat(builder, builder.load(_address(context, builder, array, values[1:3], ir.FloatType())))
         if array.dtype == types.uint32:
             pairs = (builder.bitcast(it, WORDS) for it in (values[3], word))
             return _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, values[0], *pairs)
@@ -126,7 +127,7 @@ def add_product(_: Any, total: Any, array: Any, at: Any, factor: Any) -> Any:
 @intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2], cgutils.int8_t)
+        address = _address(context, builder, array, values[:2], cgutils.int8_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(cgutils.int32_t, (0, 3, 1)))
 
     return types.void(array, types.intp), emit

@@ -5,20 +5,31 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from lm_eval_ext.models.engine.cpu import has_avx
 from lm_eval_ext.models.engine.packing import Forwards
 
-# A weight in oneDNN's own layout, and its bias.
-Packed = tuple[Tensor, Tensor | None]
 # Families whose MLP is `down(act(gate(x)) * up(x))`, and whose RMSNorm is Llama's, with nothing added.
 FAMILIES = ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3", "Granite")
+# Both in rows.
+CALL, WORTH_PACKING = 64, 768
 
 
-def _linear(packed: Packed, inputs: Tensor, activation: str = "none") -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise.default(inputs, *packed, activation, [], "")
+class _Linear:
+    """Copies its weight into oneDNN's own layout once it has had enough work to pay for that."""
+
+    def __init__(self, module: torch.nn.Linear) -> None:
+        self._weight, self._bias, self._work = module.weight.detach(), module.bias, 0
+
+    def __call__(self, inputs: Tensor, activation: str = "none") -> Tensor:
+        if self._work < WORTH_PACKING:
+            self._work += inputs.numel() // inputs.shape[-1] + CALL
+            if self._work >= WORTH_PACKING:
+                self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, 64)
+        return torch.ops.mkldnn._linear_pointwise.default(inputs, self._weight, self._bias, activation, [], "")
 
 
-def _gated(gate: Packed, up: Packed, down: Packed, inputs: Tensor) -> Tensor:
-    return _linear(down, _linear(gate, inputs, "swish").mul_(_linear(up, inputs)))
+def _gated(gate: _Linear, up: _Linear, down: _Linear, inputs: Tensor) -> Tensor:
+    return down(gate(inputs, "swish").mul_(up(inputs)))
 
 
 def _rms_norm(weight: Tensor, epsilon: float, inputs: Tensor) -> Tensor:
@@ -31,18 +42,18 @@ def _rms_norm(weight: Tensor, epsilon: float, inputs: Tensor) -> Tensor:
 @torch.no_grad()
 def prepack(model: torch.nn.Module) -> Forwards:
     """Forwards over copies of the stock linear layers' weights, laid out once instead of at each call."""
-    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")):
+    if not (torch.backends.mkldnn.is_available() and has_avx()):
         return {}
     dtypes = [torch.float32] + [torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()
     packed = {
-        module: (torch.ops.mkldnn._reorder_linear_weight(module.weight.detach(), 64), module.bias)
+        module: _Linear(module)
         for module in model.modules()
         if type(module) is torch.nn.Linear
         and _is_untouched(module)
         and type(module.weight) is torch.nn.Parameter
         and module.weight.dtype in dtypes
     }
-    forwards: Forwards = {module: partial(_linear, weights) for module, weights in packed.items()}
+    forwards: Forwards = dict(packed)
     for module in filter(_is_untouched, model.modules()):
         name = type(module).__name__ if type(module).__module__.startswith("transformers.models.") else ""
         if name in [f"{family}RMSNorm" for family in FAMILIES]:

@@ -54,7 +54,7 @@ def models(shape):
 def small_tiles(monkeypatch):
     """So that short prompts are cut up too."""
     monkeypatch.setattr(tiles, "ROWS", 20)
-    monkeypatch.setattr(tiles, "AREA", 4000)
+    monkeypatch.setattr(tiles, "CPU_AREA", 4000)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

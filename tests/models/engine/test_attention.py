@@ -22,8 +22,8 @@ from lm_eval_ext.models.engine.prompt import Prompt
 PLAIN = Variant(0.2, NO_WINDOW, None)
 # By type, the widths of keys and values, and the error that its rounding allows.
 KINDS = {"float32": (16, 48, 2e-5), "bfloat16": (64, 32, 4e-2), "float16": (16, 16, 5e-3)}
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the kernel is for Linux")
-ways = pytest.mark.parametrize("way", [pytest.param("kernel", marks=on_linux), "tiles"])
+on_x86_linux = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="no kernel")
+ways = pytest.mark.parametrize("way", [pytest.param("kernel", marks=on_x86_linux), "tiles"])
 
 
 def run_over(slots, count):
@@ -98,8 +98,8 @@ def expected(pool, runs, query):
 def test_each_row_attends_to_its_own_sequence(way, kind, runs, heads, group, window, softcap, padding, threads):
     pool, before = filled_pool(runs, heads, kind, Variant(0.2, window, softcap)), torch.get_num_threads()
     with pytest.MonkeyPatch.context() as patch:
-        for name, small in (("ROWS", 40), ("AREA", 20_000), ("CALL", 2000)):
-            patch.setattr(tiles, name, small)
+        patch.setattr(tiles, "ROWS", 40)
+        patch.setattr(tiles, "CPU_AREA", 20_000)
         torch.set_num_threads(threads)
         try:
             query, found = attend(way, pool, runs, group, padding)
@@ -135,7 +135,7 @@ def test_replies_behind_a_long_prefix_copy_it_once_and_strangers_copy_only_their
     runs = tree.walk([*family, run_over(range(700, 732), 1), run_over(range(800, 832), 1)])
     pool, shapes = filled_pool(runs, 1, "float32", PLAIN), []
     monkeypatch.setattr(pool, "read", lambda at, slots: shapes.append(slots.shape) or Pool.read(pool, at, slots))
-    monkeypatch.setattr(tiles, "CALL", 0)
+    monkeypatch.setattr(tiles, "CPU_AREA", 15_000)
     attend("tiles", pool, runs)
     assert sorted(shapes) == [(1, 512), (2, 32)]
 
@@ -145,8 +145,7 @@ def test_a_layer_that_the_kernel_cannot_read_is_left_to_the_tiles(width, dtype):
     assert cpu.attention_kernel(Pool([Layer(1, width, width, dtype, PLAIN)], torch.device("cpu"))) is None
 
 
-@on_linux
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an x86 processor")
+@on_x86_linux
 def test_the_kernel_is_right_without_avx512_and_without_a_folder_for_its_cache():
     older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}
     older["NUMBA_CACHE_LOCATOR_CLASSES"] = "ZipCacheLocator"

@@ -9,7 +9,7 @@ import torch
 from engine_models import assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.engine import budget
+from lm_eval_ext.models.engine import budget, cpu, exact
 from lm_eval_ext.models.engine.pool import Pool
 from lm_eval_ext.models.engine.prompt import Insert, Prompt
 from lm_eval_ext.models.engine_lm import EngineLM
@@ -53,6 +53,35 @@ def test_the_pool_grows_for_dialogues_and_not_with_the_number_of_requests(model,
     before = lm.tally.computed_prompt_tokens
     generate(lm, [prompt + "next, last" for prompt in prompts], max_gen_toks=1)
     assert lm.tally.computed_prompt_tokens - before == 100 * len(", last")
+
+
+def test_scoring_ten_times_the_requests_takes_the_same_pool_and_still_computes_each_prefix_once(model):
+    sizes = []
+    for groups in (15, 150):
+        lm = engine_lm(model)
+        score(lm, [(head + tail * 9, "z") for head in distinct(groups, 60) for tail in "abc"])
+        assert lm.tally.computed_prompt_tokens <= groups * (60 + 3 * 9)
+        sizes.append(lm._engine._pool.size)
+    assert sizes == [budget.FEW_SLOTS] * 2
+
+
+def test_weights_are_copied_once_and_only_for_work_that_pays_for_it(model, monkeypatch):
+    copies = Mock(wraps=torch.ops.mkldnn._reorder_linear_weight)
+    monkeypatch.setattr(torch.ops.mkldnn, "_reorder_linear_weight", copies)
+    lm, prompts = engine_lm(model), distinct(40, 60)
+    generate(lm, ["abc"], max_gen_toks=1)
+    assert not copies.called
+    assert generate(lm, prompts) == generate(reference_lm(model, batch_size=40), prompts)
+    assert copies.call_count == sum(isinstance(module, torch.nn.Linear) for module in model.modules()) * cpu.has_avx()
+
+
+def test_a_processor_with_matrix_units_gives_long_runs_to_torch_and_replies_to_the_kernel(model, monkeypatch):
+    tiled = Mock(wraps=exact.Tiles)
+    monkeypatch.setattr(exact, "Tiles", tiled)
+    monkeypatch.setattr(cpu, "has_matrix_units", lambda pool: True)
+    lm, prompts = engine_lm(model), distinct(2, 80)
+    assert generate(lm, prompts) == generate(reference_lm(model), prompts)
+    assert tiled.call_count == 1 or not cpu.attention_kernel(lm._engine._pool)
 
 
 @pytest.mark.parametrize("layout", ["exact", "static"])

@@ -19,7 +19,7 @@ def step_limits(device: torch.device, static: bool) -> Limits:
     if static:
         return Limits(tokens=ROWS[-1], reads=ROWS[-1], jobs=ROWS[0] // 2, overhead=512, reply_tokens=ROWS[0])
     if device.type == "cpu":
-        return Limits(tokens=768, reads=512, jobs=96, overhead=64)
+        return Limits(tokens=1024, reads=512, jobs=96, overhead=64)
     return Limits(tokens=4096, reads=1024, jobs=256, overhead=512)
 
 

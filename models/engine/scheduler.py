@@ -89,8 +89,9 @@ class Scheduler:
             known = start + len(tokens)
             self._prefixes.remember(job.key[: known * WIDTH], job.slots[:known])
         elif (limit := min(end - len(job.tokens), draft_limit)) > 0:
-            # A right guess saves the token, the reading of its context, and its share of a step.
-            worthwhile = 1 / (2 + self._limits.overhead / len(self.running))
+            # A right guess saves the token and, about one time in four, its share of a step: the slowest reply
+            # sets the number of steps.
+            worthwhile = 1 / (1.1 + self._limits.overhead / len(self.running) / 4)
             tokens = np.concatenate([tokens, job.draft(limit, worthwhile)])
         run = Run(job, start, tokens, max(start + len(tokens) - first_read, 0))
         self._runs.append(run)

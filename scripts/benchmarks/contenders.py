@@ -18,7 +18,7 @@ from lm_eval_ext.models.engine.cpu.layers import prepack
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 
 # Long enough that weights are read from disk and laid out, which counts as loading the model.
-WARM_UP = [Instance("generate_until", {}, ("Warm up. " * 200, {"max_gen_toks": 4}), 0)]
+WARM_UP = [Instance("generate_until", {}, ("Warm up. " * 200, {"max_gen_toks": 16}), 0)]
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,11 @@ def has_matrix_units(pool: Pool) -> bool:
     return pool.layers[0].dtype == torch.bfloat16 and getattr(torch.cpu, "_is_amx_tile_supported", bool)()
 
 
+def reuse_freed_memory() -> None:
+    """glibc keeps twice the largest block yet freed, up to 32 MiB. With less, each layer's memory is paged in anew."""
+    torch.empty(31 << 20, dtype=torch.uint8)
+
+
 def attention_kernel(pool: Pool) -> Callable[[Tree, int, Tensor], Tensor] | None:
     """The compiled kernel, where it can run. It borrows torch's OpenMP threads."""
     if not (pool.device.type == "cpu" and has_avx() and sys.platform == "linux"):

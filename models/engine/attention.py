@@ -53,9 +53,9 @@ def engine_attention(decoder: Decoder) -> Iterator[None]:
             vars(config).pop("_engine_decoder", None)
 
 
-def mask(rows: Tensor, positions: Tensor, keys: Tensor, window: int, dtype: torch.dtype) -> Tensor:
-    """To add to scores, `[tiles, rows, length]`. `rows` and `positions` are `[tiles, rows]`; `keys` is from `tree`."""
-    _, places, low, high = keys[:, :, None].unbind()
+def mask(rows: Tensor, positions: Tensor, table: Tensor, window: int, dtype: torch.dtype) -> Tensor:
+    """To add to scores, `[tiles, rows, length]`. `rows` and `positions` are `[tiles, rows]`; `table` is from `tree`."""
+    _, places, low, high = table[:, :, None].unbind()
     rows, positions = rows[..., None], positions[..., None]
     hidden = (rows < low) | (rows >= high) | (places > positions) | (places <= positions - window)
     return hidden.to(dtype) * torch.finfo(dtype).min
@@ -69,7 +69,7 @@ def masked(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, variant: V
     tiles, rows, heads, width = query.shape
     group = heads // keys.shape[1]
     query = query.transpose(1, 2).reshape(tiles, -1, group * rows, width)
-    mask = mask[:, None].repeat(1, 1, group, 1)
+    mask = mask[:, None].to(query.dtype).repeat(1, 1, group, 1)
     if variant.softcap is None:
         output = torch.nn.functional.scaled_dot_product_attention(query, keys, values, mask, scale=variant.scale)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import astuple, dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import TypeVar
 
 import torch
@@ -28,6 +28,7 @@ from lm_eval_ext.models.engine.static import StaticLayout, Wrap
 J = TypeVar("J", bound=Job)
 # Takes a step's runs and its logits: a row for each read, in order, then padding.
 Reader = Callable[[list[Run], Tensor], None]
+Report = Callable[[list], None]
 
 
 @dataclass
@@ -86,6 +87,7 @@ class Engine:
     def run(self, jobs: Sequence[J], read: Reader, report: Callable[[list[J]], None]) -> None:
         """Run `jobs` to their end. After each step `report` gets those that it finished."""
         waiting, distinct, is_dialogue = self._queue(jobs)
+        spoiled: list[Job] = []
         # Inference mode is quicker, but not every quantized or compiled module works under it.
         mode = torch.inference_mode() if self._is_stock else nullcontext()
         with self.precision(), mode, engine_attention(self._decoder), forwarding(self._forwards):
@@ -93,7 +95,11 @@ class Engine:
                 needed = max(len(job.tokens) + job.room for job in waiting) + 1
                 try:
                     self._reserve(max(self._wanted_slots(distinct, is_dialogue), needed))
-                    self._drain(Scheduler(waiting, self._prefixes, self.limits), read, report)
+                    if spoiled:
+                        log.warning("Some logits are NaN, so their requests run alone. float16 may have overflowed.")
+                    for job in spoiled:
+                        self._run_alone(job, read, report)
+                    spoiled = self._drain([job for job in waiting if not job.finished], read, report)
                     continue
                 except BaseException as error:
                     self.forget()  # The step may have stopped between two layers.
@@ -102,10 +108,16 @@ class Engine:
                         raise
                 self._shrink(needed)
 
-    def _drain(self, scheduler: Scheduler, read: Reader, report: Callable[[list], None]) -> None:
+    def _drain(self, jobs: Sequence[Job], read: Reader, report: Report, accepts_nan: bool = False) -> list[Job]:
+        """Stops at a step that gives some jobs NaN, and returns those."""
+        scheduler = Scheduler(jobs, self._prefixes, self.limits)
         while scheduler.waiting or scheduler.running:
             if runs := tree.walk(scheduler.plan()):
-                read(runs, self._layout(runs))
+                logits = self._layout(runs)
+                readers = [run.job for run in runs for _ in range(run.reads)]
+                if not accepts_nan and (spoiled := list(compress(readers, logits[:, 0].isnan().tolist()))):
+                    return spoiled
+                read(runs, logits)
                 self.tally.steps += 1
             finished = scheduler.settle(runs)
             for run in runs:
@@ -114,6 +126,18 @@ class Engine:
                 self.tally.prompt_tokens += job.prompt_length
                 self.tally.generated_tokens += len(job.tokens) - job.prompt_length
             report(finished)
+        return []
+
+    def _run_alone(self, job: Job, read: Reader, report: Report) -> None:
+        """No mask hides a NaN, so one request's overflow can reach others in its step, and their shared prefix."""
+        if not job.finished:
+            self._wipe()
+            self._drain([job], read, report, accepts_nan=True)
+            self._wipe()
+
+    def _wipe(self) -> None:
+        self.forget()
+        self._pool.clear_padding()
 
     def _queue(self, jobs: Sequence[J]) -> tuple[list[J], int, bool]:
         """The order to run in, the slots that would be of use, and whether any goes on from before."""

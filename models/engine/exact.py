@@ -22,7 +22,8 @@ LONG_RUN = 64
 class ExactLayout:
     def __init__(self, decoder: Decoder, pool: Pool) -> None:
         self._decoder, self._pool, self._kernel = decoder, pool, cpu.attention_kernel(pool)
-        cpu.reuse_freed_memory()
+        if pool.device.type == "cpu":
+            cpu.reuse_freed_memory()
         layers = getattr(decoder.model.get_decoder(), "layers", []) if hasattr(decoder.model, "get_decoder") else []
         mlp = getattr(layers[-1], "mlp", None) if len(layers) else None
         # A mixture of experts is left alone: it may return more than hidden states.

@@ -50,6 +50,10 @@ class Pool:
                 tensors[at][:kept] = old[:kept]
         self.size = size
 
+    def clear_padding(self) -> None:
+        for stored in (*self.keys, *self.values):
+            stored[0] = 0
+
     def write(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> None:
         """`key` and `value` are `[1, heads, rows, width]`."""
         for stored, new in ((self.keys[layer], key), (self.values[layer], value)):

@@ -29,13 +29,13 @@ class StaticForward(torch.nn.Module):
         self.pool = pool
         self.windows = list(dict.fromkeys(layer.variant.window for layer in pool.layers))
 
-    def forward(self, inputs: Tensor, positions: Tensor, writes: Tensor, reads: Tensor, keys: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, positions: Tensor, writes: Tensor, reads: Tensor, table: Tensor) -> Tensor:
         rows, dtype = torch.arange(len(positions), device=positions.device), self.pool.layers[0].dtype
-        masks = {window: attention.mask(rows[None], positions[None], keys, window, dtype) for window in self.windows}
+        masks = {window: attention.mask(rows[None], positions[None], table, window, dtype) for window in self.windows}
 
         def attend(layer: int, query: Tensor) -> Tensor:
             variant = self.pool.layers[layer].variant
-            return attention.masked(query[None], *self.pool.read(layer, keys[0]), masks[variant.window], variant)[0]
+            return attention.masked(query[None], *self.pool.read(layer, table[0]), masks[variant.window], variant)[0]
 
         return self.decoder(inputs, positions, reads, Step(self.pool, writes, attend))
 
@@ -57,5 +57,5 @@ class StaticLayout:
             positions=padded(row.positions, length, device),
             writes=padded(row.writes, length, device),
             reads=padded(row.reads, reads, device),
-            keys=torch.from_numpy(tree.keys(grown, starts, counts, width)).to(device),
+            table=torch.from_numpy(tree.table(grown, starts, counts, width)).to(device),
         )

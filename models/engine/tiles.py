@@ -11,8 +11,8 @@ from lm_eval_ext.models.engine.job import Run
 from lm_eval_ext.models.engine.pool import Pool
 from lm_eval_ext.models.engine.tree import Tree
 
-# The most rows in a tile.
-ROWS = 512
+# A long run is cut into tiles of this many rows, the fewer where its context is long.
+FEW_ROWS, ROWS = 64, 512
 # The most pairs of a query and a key in one call. A tenth of that is what one more call costs.
 CPU_AREA, CARD_AREA = 150_000, 4_000_000
 # Copying a key costs as much as this many queries attending to it.
@@ -46,22 +46,22 @@ class Tiles:
             # Padding repeats a tile's last row.
             rows = self._cuts[batch, None] + np.minimum(np.arange(heights[batch].max()), heights[batch, None] - 1)
             order.append(rows.ravel())
-            found = tree.keys(self._tree, starts[batch], counts[batch], lengths[batch].max())
-            at, keys = torch.from_numpy(rows).to(device), torch.from_numpy(found).to(device)
-            calls.append((at, keys[0], attention.mask(at, positions[at], keys, window, self._pool.layers[0].dtype)))
+            found = tree.table(self._tree, starts[batch], counts[batch], lengths[batch].max())
+            at, table = torch.from_numpy(rows).to(device), torch.from_numpy(found).to(device)
+            calls.append((at, table[0], attention.mask(at, positions[at], table, window, self._pool.layers[0].dtype)))
         return calls, torch.from_numpy(np.unique(np.concatenate(order), return_index=True)[1]).to(device)
 
 
 def _cuts(runs: list[Run], links: list[int], area: int) -> Iterator[int]:
     """The first row of each tile. A tile takes in the next run while at least half its keys are seen by all of it."""
-    row = low = shared = keys = 0
+    row = low = shared = length = 0
     for run, link in zip(runs, [0, *links], strict=False):
-        shared, keys = min(shared, link), keys + run.end - link
-        height = max(min(ROWS, area // max(keys, run.end)), 16)
-        if 2 * shared < keys or row + len(run.tokens) - low > height:
+        shared, length = min(shared, link), length + run.end - link
+        height = max(min(ROWS, area // max(length, run.end)), FEW_ROWS)
+        if 2 * shared < length or row + len(run.tokens) - low > height:
             firsts = range(row, row + len(run.tokens), height)
             yield from firsts
-            low, shared, keys = firsts[-1], run.end, run.end
+            low, shared, length = firsts[-1], run.end, run.end
         row += len(run.tokens)
     yield row
 

@@ -54,7 +54,7 @@ def spans(tree: Tree, cuts: np.ndarray, window: int) -> tuple[np.ndarray, np.nda
     return starts, (ends - starts).clip(0) * meet
 
 
-def keys(tree: Tree, starts: np.ndarray, counts: np.ndarray, length: int) -> np.ndarray:
+def table(tree: Tree, starts: np.ndarray, counts: np.ndarray, length: int) -> np.ndarray:
     """Spans spelled out as `[4, tiles, length]`: each key's slot, position, `low` and `high`. Padding is all 0."""
     at = counts.nonzero()
     sizes = counts[at]

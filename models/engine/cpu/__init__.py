@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from lm_eval_ext.logs import log
 from lm_eval_ext.models.engine.pool import Pool
 from lm_eval_ext.models.engine.tree import Tree
 
@@ -22,7 +23,10 @@ def has_matrix_units(pool: Pool) -> bool:
 
 
 def reuse_freed_memory() -> None:
-    """glibc keeps twice the largest block yet freed, up to 32 MiB. With less, each layer's memory is paged in anew."""
+    """Free one large block, so that each layer's memory is not paged in anew.
+
+    glibc keeps free memory of up to twice the largest block, under 32 MiB, that it has had back.
+    """
     torch.empty(31 << 20, dtype=torch.uint8)
 
 
@@ -32,6 +36,9 @@ def attention_kernel(pool: Pool) -> Callable[[Tree, int, Tensor], Tensor] | None
         return None
     if not hasattr(ctypes.CDLL(None), "GOMP_parallel"):
         return None
-    from lm_eval_ext.models.engine.cpu import launch
-
+    try:
+        from lm_eval_ext.models.engine.cpu import launch
+    except ImportError as error:  # As after an upgrade of NumPy beyond what numba allows.
+        log.warning(f"Attention takes torch's slower way, because numba does not load: {error}")
+        return None
     return partial(launch.attend, pool) if all(map(launch.fits, pool.layers)) else None

@@ -2,8 +2,6 @@
 
 A thread takes a tile of rows and one key head at a time. Each query has a lane, so all the queries behind a prefix
 share its keys. Softmax is accumulated a block of keys at a time, in float32 and in powers of two.
-
-numba rebuilds its cached code when this file changes, but not when `lanes` does.
 """
 
 from collections.abc import Callable
@@ -28,8 +26,8 @@ from lm_eval_ext.models.engine.cpu.lanes import (
 )
 from lm_eval_ext.models.engine.tree import EDGE
 
-_WHOLE = "query keys values output turn positions edges slots rows edge_count heads group tile window"
-CALL = np.dtype([*((name, np.int64) for name in _WHOLE.split()), ("scale", np.float64), ("softcap", np.float64)])
+_INTEGERS = "query keys values output turn positions edges slots rows edge_count heads group tile window"
+CALL = np.dtype([*((name, np.int64) for name in _INTEGERS.split()), ("scale", np.float64), ("softcap", np.float64)])
 BLOCK = 32
 ANY_LENGTH = 1 << 48
 LOG2_E = 1.4426950408889634
@@ -91,6 +89,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
                                 line = (column + at) * pitch + lane
                                 old = load(sums, line)
                                 store(sums, line, if_less(number, limit, old * fade + found[at], old))
+            # The queries are done with, and their room takes the results.
             for lane in range(0, (high - low) * group, LANES):
                 factor = splat(1) / load(totals, lane)
                 for column in range(0, value_width, 2):
@@ -100,8 +99,6 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
                 line = ((low + lane // group) * heads + head) * group + lane % group
                 _copy(queries, lane, pitch, output, line * value_words, 1, value_words)
 
-    # numba names symbols and cache files after the function, so two kernels of one name could be taken for each other.
-    work.__qualname__ = f"attend_{stored.__name__}_{pack}_{key_width}_{value_width}"
     return work
 
 

@@ -1,19 +1,21 @@
 """Compiles the attention kernel for a layer's shape, and runs it on torch's threads."""
 
 import ctypes
+import inspect
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
+import xxhash
 from numba import cfunc
 from torch import Tensor
 
-from lm_eval_ext.models.engine.cpu import kernel
+from lm_eval_ext.models.engine.cpu import kernel, lanes
 from lm_eval_ext.models.engine.cpu.lanes import HAS_PAIRS, LANES
 from lm_eval_ext.models.engine.pool import Layer, Pool
-from lm_eval_ext.models.engine.tree import Tree
+from lm_eval_ext.models.engine.tree import EDGE, Tree
 
 STORED = {torch.float32: np.float32, torch.bfloat16: np.uint16, torch.float16: np.int16}
 # Queries in a tile. Each key is fetched once for them all.
@@ -34,7 +36,10 @@ def _compiled(dtype: torch.dtype, key_width: int, value_width: int) -> tuple[Any
     """The kernel, and the type of its queries and results."""
     paired = HAS_PAIRS and dtype == torch.bfloat16 and key_width % (2 * LANES) == 0
     work, taken = kernel.build(STORED[dtype], paired, key_width, value_width), dtype if paired else torch.float32
-    with suppress(RuntimeError):  # No folder can be written to.
+    # numba names symbols and cache files after the function, and notices changes to that function's file alone.
+    digest = xxhash.xxh32_hexdigest(f"{inspect.getsource(lanes)}{EDGE}".encode())
+    work.__qualname__ = f"attend_{str(dtype).removeprefix('torch.')}_{paired}_{key_width}_{value_width}_{digest}"
+    with suppress(Exception):  # The cache cannot be written, or is damaged. Any other error comes again below.
         return cfunc("void(voidptr)", error_model="numpy", cache=True)(work), taken
     return cfunc("void(voidptr)", error_model="numpy")(work), taken
 
@@ -51,4 +56,6 @@ def attend(pool: Pool, tree: Tree, at: int, query: Tensor) -> Tensor:
     sizes = (rows, len(tree.edges), layer.heads, group, tile, variant.window, variant.scale, variant.softcap or 0)
     call = np.array((*tensors, *arrays, *sizes), kernel.CALL)
     _in_parallel(compiled.address, call.ctypes.data, threads, 0)
+    if not turn[0]:  # Compiled code cannot raise.
+        raise MemoryError
     return output.to(layer.dtype)

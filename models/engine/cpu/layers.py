@@ -10,8 +10,8 @@ from lm_eval_ext.models.engine.packing import Forwards
 
 # Families whose MLP is `down(act(gate(x)) * up(x))`, and whose RMSNorm is Llama's, with nothing added.
 FAMILIES = ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3", "Granite")
-# Both in rows.
-CALL, WORTH_PACKING = 64, 768
+# What a call costs, and what packing does, counted in rows.
+CALL_COST, WORTH_PACKING = 64, 768
 
 
 class _Linear:
@@ -22,7 +22,7 @@ class _Linear:
 
     def __call__(self, inputs: Tensor, activation: str = "none") -> Tensor:
         if self._work < WORTH_PACKING:
-            self._work += inputs.numel() // inputs.shape[-1] + CALL
+            self._work += inputs.numel() // inputs.shape[-1] + CALL_COST
             if self._work >= WORTH_PACKING:
                 self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, 64)
         return torch.ops.mkldnn._linear_pointwise.default(inputs, self._weight, self._bias, activation, [], "")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from functools import cache
 from unittest import mock
 
@@ -53,6 +54,7 @@ def models(shape):
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     """So that short prompts are cut up too."""
+    monkeypatch.setattr(tiles, "FEW_ROWS", 8)
     monkeypatch.setattr(tiles, "ROWS", 20)
     monkeypatch.setattr(tiles, "CPU_AREA", 4000)
 
@@ -101,3 +103,20 @@ def test_half_precision_is_as_close_to_float32_as_in_hf_even_where_scores_are_hu
         errors.append(sum(abs(found[0] - true[0]) for found, true in zip(score(lm, pairs), truth, strict=True)))
     assert ours.use_engine
     assert errors[1] < 2 * errors[0]
+
+
+@pytest.mark.parametrize("way", ["kernel", "tiles", "static"])
+@pytest.mark.parametrize("step", [16, 128])
+def test_a_request_that_overflows_spoils_none_that_shares_its_step_or_its_prefix(way, step, monkeypatch, caplog):
+    if way == "tiles":
+        monkeypatch.setattr(cpu, "attention_kernel", lambda pool: None)
+    model = random_model(num_hidden_layers=3)
+    lm, reference = engine_lm(model, layout="static" if way == "static" else "exact"), reference_lm(model)
+    model.get_input_embeddings().weight.data[lm.tok_encode("#")] = torch.inf
+    engine = lm._started()
+    engine.limits = dataclasses.replace(engine.limits, tokens=step)
+    broken, sound = "abc" * 20 + "#ab" * 9, [*("abc" * 20 + tail for tail in ("a", "bcab", "cc")), "cb" * 16]
+    scores = score(lm, [(prompt, "ab") for prompt in (broken, *sound)])
+    assert math.isnan(scores[0][0]) and "NaN" in caplog.text
+    assert_same_scores(scores[1:], score(reference, [(prompt, "ab") for prompt in sound]))
+    assert generate(lm, [broken, *sound])[1:] == generate(reference, sound)

@@ -4,7 +4,8 @@ import os
 import platform
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -98,7 +99,7 @@ def expected(pool, runs, query):
 def test_each_row_attends_to_its_own_sequence(way, kind, runs, heads, group, window, softcap, padding, threads):
     pool, before = filled_pool(runs, heads, kind, Variant(0.2, window, softcap)), torch.get_num_threads()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiles, "ROWS", 40)
+        patch.setattr(tiles, "ROWS", 64)
         patch.setattr(tiles, "CPU_AREA", 20_000)
         torch.set_num_threads(threads)
         try:
@@ -152,3 +153,33 @@ def test_the_kernel_is_right_without_avx512_and_without_a_folder_for_its_cache()
     command = [sys.executable, "-m", "pytest", __file__, "-k", "own_sequence and bfloat16-kernel"]
     done = subprocess.run(command, env=os.environ | older, capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout
+
+
+@on_x86_linux
+def test_without_numba_the_tiles_take_over(monkeypatch, caplog):
+    monkeypatch.delattr(cpu, "launch", raising=False)
+    monkeypatch.delitem(sys.modules, f"{cpu.__name__}.launch", raising=False)
+    monkeypatch.setitem(sys.modules, "numba", None)
+    assert cpu.attention_kernel(filled_pool([], 1, "float32", PLAIN)) is None
+    assert "numba does not load" in caplog.text
+
+
+@on_x86_linux
+def test_a_damaged_or_outdated_cache_is_never_run(monkeypatch, tmp_path):
+    from lm_eval_ext.models.engine.cpu import launch
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(launch, "_compiled", cache(launch._compiled.__wrapped__))
+    runs = [run_over(range(1, 10), 9)]
+    pool = filled_pool(runs, 1, "float32", PLAIN)
+    attend("kernel", pool, runs)
+    (cached,) = tmp_path.rglob("*.nbc")
+    cached.write_bytes(b"")
+    launch._compiled.cache_clear()
+    query, found = attend("kernel", pool, runs)
+    assert (found - expected(pool, runs, query)).abs().max() < 1e-5
+
+    monkeypatch.setattr(launch, "inspect", SimpleNamespace(getsource=lambda module: "a later version"))
+    launch._compiled.cache_clear()
+    attend("kernel", pool, runs)
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2

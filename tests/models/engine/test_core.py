@@ -80,8 +80,10 @@ def test_a_processor_with_matrix_units_gives_long_runs_to_torch_and_replies_to_t
     monkeypatch.setattr(exact, "Tiles", tiled)
     monkeypatch.setattr(cpu, "has_matrix_units", lambda pool: True)
     lm, prompts = engine_lm(model), distinct(2, 80)
+    if not cpu.attention_kernel(lm._started()._pool):
+        pytest.skip("no kernel")
     assert generate(lm, prompts) == generate(reference_lm(model), prompts)
-    assert tiled.call_count == 1 or not cpu.attention_kernel(lm._engine._pool)
+    assert tiled.call_count == 1
 
 
 @pytest.mark.parametrize("layout", ["exact", "static"])

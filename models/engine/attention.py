@@ -24,13 +24,13 @@ class Variant:
     softcap: float | None
 
 
-def _attention(
+def dispatch(
     module: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
     return module.config._engine_decoder.step(query, key, value, options | {"attention_mask": attention_mask}), None
 
 
-AttentionInterface.register(NAME, _attention)
+AttentionInterface.register(NAME, dispatch)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Guesses at a reply's next tokens, copied from where its last tokens occurred before. They never change a reply."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from lm_eval_ext.models.engine.job import Job
@@ -41,6 +43,7 @@ class Drafts:
         return job.tokens[:0]
 
 
+@lru_cache(4096)
 def _count(matched: int, worthwhile: float) -> int:
     chance = 1.0
     for count in range(LONGEST):

@@ -4,6 +4,7 @@ import ctypes
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 
 import torch
 from torch import Tensor
@@ -30,15 +31,18 @@ def reuse_freed_memory() -> None:
     torch.empty(31 << 20, dtype=torch.uint8)
 
 
-def attention_kernel(pool: Pool) -> Callable[[Tree, int, Tensor], Tensor] | None:
-    """The compiled kernel, where it can run. It borrows torch's OpenMP threads."""
-    if not (pool.device.type == "cpu" and has_avx() and sys.platform == "linux"):
-        return None
-    if not hasattr(ctypes.CDLL(None), "GOMP_parallel"):
+def kernels() -> ModuleType | None:
+    """`launch`, where it can run. It borrows torch's OpenMP threads."""
+    if not (has_avx() and sys.platform == "linux" and hasattr(ctypes.CDLL(None), "GOMP_parallel")):
         return None
     try:
         from lm_eval_ext.models.engine.cpu import launch
     except ImportError as error:  # As after an upgrade of NumPy beyond what numba allows.
-        log.warning(f"Attention takes torch's slower way, because numba does not load: {error}")
+        log.warning(f"The engine goes on without its CPU kernels, because numba does not load: {error}")
         return None
-    return partial(launch.attend, pool) if all(map(launch.fits, pool.layers)) else None
+    return launch
+
+
+def attention_kernel(pool: Pool) -> Callable[[Tree, int, Tensor], Tensor] | None:
+    launch = kernels() if pool.device.type == "cpu" else None
+    return partial(launch.attend, pool) if launch and all(map(launch.fits, pool.layers)) else None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, njit, types
+from numba import carray, config, njit, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -19,7 +19,7 @@ _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.
 LANES = 16 if "+avx512f" in _FEATURES else 8
 # Only AMD has SSE4a. Intel's processors multiply pairs at half their speed in float32.
 HAS_PAIRS = {"+avx512f", "+avx512bf16", "+sse4a"} <= set(_FEATURES)
-FLOATS, WORDS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+FLOATS, WORDS, HALVES = (ir.VectorType(it, LANES) for it in (ir.FloatType(), ir.IntType(32), ir.IntType(16)))
 inline = njit(forceinline=True, error_model="numpy")
 
 
@@ -83,10 +83,20 @@ def load(_: Any, array: Any, at: Any) -> Any:
     return lanes(array, types.intp), emit
 
 
+def _rounded(builder: Any, value: Any) -> Any:
+    """Words whose upper halves are the nearest bfloat16 values."""
+    return builder.add(builder.bitcast(value, WORDS), WORDS(0x8000))
+
+
 @intrinsic
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
+    """Into any array but one of float16."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, values[:2], FLOATS), align=2)
+        stored = values[2]
+        if array.dtype == types.uint16:
+            stored = builder.trunc(builder.lshr(_rounded(builder, stored), WORDS(16)), HALVES)
+        builder.store(stored, _address(context, builder, array, values[:2], stored.type), align=2)
 
     return types.void(array, types.intp, lanes), emit
 
@@ -94,7 +104,7 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
 @intrinsic
 def _pair(_: Any, first: Any, second: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        low, high = (builder.add(builder.bitcast(it, WORDS), WORDS(0x8000)) for it in values)
+        low, high = (_rounded(builder, it) for it in values)
         return builder.bitcast(builder.or_(builder.lshr(low, WORDS(16)), builder.and_(high, WORDS(-0x10000))), FLOATS)
 
     return lanes(lanes, lanes), emit
@@ -155,8 +165,14 @@ def exp2(power: Any) -> Any:
 
 
 @intrinsic
-def pointer(_: Any, address: Any) -> Any:
+def _pointer(_: Any, address: Any) -> Any:
     return types.voidptr(types.intp), lambda context, builder, _, values: builder.inttoptr(*values, cgutils.voidptr_t)
+
+
+@inline
+def array_at(address: int, dtype: Any) -> Any:
+    """Its length is not known, and nothing checks it."""
+    return carray(_pointer(address), 1 << 48, dtype)
 
 
 @intrinsic

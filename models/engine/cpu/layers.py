@@ -1,15 +1,19 @@
-"""Faster ways through oneDNN to the same products on a CPU."""
+"""Faster forward passes for stock layers, through oneDNN and the kernels."""
 
+import re
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from lm_eval_ext.models.engine.cpu import has_avx
+from lm_eval_ext.models.engine import attention
+from lm_eval_ext.models.engine.cpu import has_avx, kernels
 from lm_eval_ext.models.engine.packing import Forwards
 
-# Families whose MLP is `down(act(gate(x)) * up(x))`, and whose RMSNorm is Llama's, with nothing added.
-FAMILIES = ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3", "Granite")
+# Classes that compute what the functions here do, with nothing added. The trial at start-up checks that.
+FAMILIES = re.compile(r"(?:Llama|Mistral|Qwen2|Qwen3|SmolLM3|Granite)(MLP|RMSNorm|Attention)")
 # What a call costs, and what packing does, counted in rows.
 CALL_COST, WORTH_PACKING = 64, 768
 
@@ -32,38 +36,50 @@ def _gated(gate: _Linear, up: _Linear, down: _Linear, inputs: Tensor) -> Tensor:
     return down(gate(inputs, "swish").mul_(up(inputs)))
 
 
-def _rms_norm(weight: Tensor, epsilon: float, inputs: Tensor) -> Tensor:
-    """Rounds where transformers does, with fewer passes over memory."""
-    wide = inputs.to(torch.float32, copy=True)
-    factor = torch.linalg.vector_norm(wide, dim=-1, keepdim=True).square_().div_(len(weight)).add_(epsilon).rsqrt_()
-    return weight * wide.mul_(factor).to(inputs.dtype)
+def _attention(
+    module: Any, rotate: Callable[..., Tensor], hidden_states: Tensor, position_embeddings: Any, **options: Any
+) -> tuple[Tensor, None]:
+    shape = (1, hidden_states.shape[1], -1, module.head_dim)
+    query, key, value = (it(hidden_states).view(shape) for it in (module.q_proj, module.k_proj, module.v_proj))
+    if hasattr(module, "q_norm"):
+        query, key = module.q_norm(query), module.k_norm(key)
+    query, key = (rotate(it, *position_embeddings).transpose(1, 2) for it in (query, key))
+    output, _ = attention.dispatch(module, query, key, value.transpose(1, 2), None)
+    return module.o_proj(output.flatten(2)), None
 
 
 @torch.no_grad()
 def prepack(model: torch.nn.Module) -> Forwards:
-    """Forwards over copies of the stock linear layers' weights, laid out once instead of at each call."""
+    """Forwards for the stock layers. Those of linear layers keep a copy of their weights."""
     if not (torch.backends.mkldnn.is_available() and has_avx()):
         return {}
-    dtypes = [torch.float32] + [torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    packed = {
-        module: _Linear(module)
-        for module in model.modules()
-        if type(module) is torch.nn.Linear
-        and _is_untouched(module)
-        and type(module.weight) is torch.nn.Parameter
-        and module.weight.dtype in dtypes
-    }
-    forwards: Forwards = dict(packed)
-    for module in filter(_is_untouched, model.modules()):
-        name = type(module).__name__ if type(module).__module__.startswith("transformers.models.") else ""
-        if name in [f"{family}RMSNorm" for family in FAMILIES]:
-            forwards[module] = partial(_rms_norm, module.weight, module.variance_epsilon)
-        elif name in [f"{family}MLP" for family in FAMILIES]:
-            parts = [packed.get(part) for part in (module.gate_proj, module.up_proj, module.down_proj)]
-            if all(parts) and type(module.act_fn).__name__ in ("SiLU", "SiLUActivation"):
-                forwards[module] = partial(_gated, *filter(None, parts))
+    forwards: Forwards = {}
+    launch = kernels()
+    # Children first: a layer is replaced only if all its parts that have weights are.
+    for module in filter(_is_stock, reversed([*model.modules()])):
+        parts = {name: forwards.get(part) for name, part in module.named_children() if [*part.parameters()]}
+        if all(parts.values()) and (forward := _forward(module, parts, launch)):
+            forwards[module] = forward
     return forwards
 
 
-def _is_untouched(module: torch.nn.Module) -> bool:
-    return "forward" not in vars(module) and not module._forward_hooks and not module._forward_pre_hooks
+def _forward(module: Any, parts: dict[str, Any], launch: Any) -> Callable[..., Any] | None:
+    kind = type(module)
+    found = kind.__module__.startswith("transformers.models.") and FAMILIES.fullmatch(kind.__name__)
+    role = found[1] if found else None
+    if kind is torch.nn.Linear:
+        return _Linear(module)
+    if role == "MLP" and type(module.act_fn).__name__ in ("SiLU", "SiLUActivation"):
+        return partial(_gated, parts["gate_proj"], parts["up_proj"], parts["down_proj"])
+    if role == "RMSNorm" and launch and len(module.weight) % launch.LANES == 0:
+        return partial(launch.rms_norm, module.weight, module.variance_epsilon)
+    if role == "Attention" and launch and module.head_dim % (2 * launch.LANES) == 0:
+        return partial(_attention, module, launch.rotate) if getattr(module, "use_rope", True) else None
+    return None
+
+
+def _is_stock(module: torch.nn.Module) -> bool:
+    dtypes = [torch.float32] + [torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    weights = module.parameters(recurse=False)
+    is_plain = all(type(it) is torch.nn.Parameter and it.is_cpu and it.dtype in dtypes for it in weights)
+    return is_plain and "forward" not in vars(module) and not module._forward_hooks and not module._forward_pre_hooks

@@ -13,11 +13,11 @@ from numba import carray
 from lm_eval_ext.models.engine.cpu.lanes import (
     LANES,
     add_product,
+    array_at,
     exp2,
     if_less,
     inline,
     load,
-    pointer,
     prefetch,
     splat,
     store,
@@ -29,7 +29,6 @@ from lm_eval_ext.models.engine.tree import EDGE
 _INTEGERS = "query keys values output turn positions edges slots rows edge_count heads group tile window"
 CALL = np.dtype([*((name, np.int64) for name in _INTEGERS.split()), ("scale", np.float64), ("softcap", np.float64)])
 BLOCK = 32
-ANY_LENGTH = 1 << 48
 LOG2_E = 1.4426950408889634
 
 
@@ -40,9 +39,9 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
 
     def work(address: Any) -> None:
         call = carray(address, 1, CALL)[0]
-        query, output = _at(call.query, word), _at(call.output, word)
-        pool_keys, pool_values = _at(call.keys, stored_key), _at(call.values, stored)
-        positions, slots = _at(call.positions, np.int64), _at(call.slots, np.int64)
+        query, output = array_at(call.query, word), array_at(call.output, word)
+        pool_keys, pool_values = array_at(call.keys, stored_key), array_at(call.values, stored)
+        positions, slots = array_at(call.positions, np.int64), array_at(call.slots, np.int64)
         heads, group, tiles = call.heads, call.group, -(-call.rows // call.tile)
         # A tile's lines are this far apart: an odd number of vectors spreads them over the cache.
         pitch = (call.tile * group // LANES + 2 | 1) * LANES
@@ -54,7 +53,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
         for lane in range(pitch):
             numbers[lane] = lane
         while True:
-            turn = take_turn(_at(call.turn, np.int64))
+            turn = take_turn(array_at(call.turn, np.int64))
             if turn >= tiles * heads:
                 return
             head, low = turn % heads, turn // heads * call.tile
@@ -64,7 +63,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
                 _copy(query, line * key_words, 1, queries, lane, pitch, key_words)
                 places[lane], tops[lane], totals[lane] = positions[low + lane // group], -1e30, 0
             sums[:] = 0
-            for edge in _at(call.edges, EDGE)[: call.edge_count]:
+            for edge in array_at(call.edges, EDGE)[: call.edge_count]:
                 first, last = max(edge.low, low), min(edge.high, high)
                 start, end = edge.end, 0
                 for position in positions[first:last]:
@@ -167,11 +166,6 @@ def _fetch_values(pool: Any, heads: int, width: int, slots: Any, values: Any) ->
 def _copy(source: Any, start: int, step: int, target: Any, place: int, stride: int, count: int) -> None:
     for index in range(count):
         target[np.uint64(place + index * stride)] = source[np.uint64(start + index * step)]
-
-
-@inline
-def _at(address: int, dtype: Any) -> Any:
-    return carray(pointer(address), ANY_LENGTH, dtype)
 
 
 @inline

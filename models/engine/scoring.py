@@ -64,10 +64,12 @@ def read_scores(runs: list[Run], logits: Tensor) -> None:
     index = np.zeros((2, max(4 ** -(-len(wanted).bit_length() // 2), 1024)), np.int64)
     index[:, : len(wanted)] = np.array([it[1:] for it in wanted], np.int64).reshape(-1, 2).T
     rows, tokens = torch.from_numpy(index).to(logits.device)
-    # In parts that fit a processor's cache.
-    totals = torch.cat([part.float().logsumexp(-1) for part in logits.split(16 if logits.is_cpu else 512)])
-    logprobs = (logits[rows, tokens].float() - totals[rows]).tolist()
-    best = logits.max(-1).indices.tolist()
+    # In parts that fit a processor's cache. Not by `logsumexp`: `hf` rounds otherwise, which adds up over a long text.
+    parts = logits.split(16 if logits.is_cpu else 512)
+    likeliest = torch.cat([part.log_softmax(-1, dtype=torch.float32).amax(-1) for part in parts])
+    top, choices = logits.max(-1)
+    logprobs = (logits[rows, tokens].float() - top[rows].float() + likeliest[rows]).tolist()
+    best = choices.tolist()
     # Jobs change only now that nothing can run out of memory.
     for (continuation, at, token), logprob in zip(wanted, logprobs, strict=False):
         continuation.logprob += logprob

@@ -86,6 +86,8 @@ def test_real_prompts_give_hfs_results_on_a_real_model(shared):
     pairs = [(prompt, choice) for prompt in prompts[:3] for choice in (" 1", " a kind of switch")]
     assert generate(ours, prompts, max_gen_toks=8) == generate(reference, prompts, max_gen_toks=8)
     assert_same_scores(score(ours, pairs), score(reference, pairs))
+    long = instances("loglikelihood_rolling", [(max((json.loads(it)["input_field"] for it in lines), key=len)[:2000],)])
+    assert ours.loglikelihood_rolling(long) == pytest.approx(reference.loglikelihood_rolling(long), abs=1e-3)
     assert ours.use_engine
 
 

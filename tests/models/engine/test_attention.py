@@ -151,8 +151,9 @@ def test_the_kernel_is_right_without_avx512_and_without_a_folder_for_its_cache()
     older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}
     older["NUMBA_CACHE_LOCATOR_CLASSES"] = "ZipCacheLocator"
     command = [sys.executable, "-m", "pytest", __file__, "-k", "own_sequence and bfloat16-kernel"]
+    older["PYTEST_ADDOPTS"] = "-p no:huggingface_hub"  # As in scripts/test-oldest.
     done = subprocess.run(command, env=os.environ | older, capture_output=True, text=True)
-    assert "1 passed" in done.stdout, done.stdout
+    assert "1 passed" in done.stdout, done.stdout + done.stderr
 
 
 @on_x86_linux

@@ -9,6 +9,6 @@ __version__ = "0.1.0"
 
 def register() -> None:
     """Make the pack's tasks, metrics and model known to lm-eval, whether or not lm-eval is imported yet."""
-    from lm_eval_ext.harness.hook import install
+    from lm_eval_ext.plugin.hook import install
 
     install()

@@ -1,3 +1,3 @@
-from lm_eval_ext.cli import main
+from lm_eval_ext.cli.main import main
 
 main(prog_name="lm-eval-ext")

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_ext.contract.exam import Benchmark, Exam
+from lm_eval_ext.api import Benchmark, BenchmarkTask
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.source import PACKAGE, Source, locate
 
@@ -91,9 +91,9 @@ def groups_in(name: str) -> list[str]:
     return [name, *(inner for member in found.members for inner in groups_in(member))] if found else []
 
 
-def open_exam(
+def load_task(
     task: str, options: Mapping[str, Any] | None = None, answers: Path | None = None
-) -> tuple[Exam[Any], Source]:
+) -> tuple[BenchmarkTask[Any], Source]:
     """Load and check a task. `options` are its benchmark's, with `data_dir` among them.
 
     `answers` is a file in upstream's format, where the exam is opened only to score it.

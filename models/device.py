@@ -3,7 +3,7 @@
 import torch
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.launch import has_bridge
+from lm_eval_ext.models.hpu.environment import has_bridge
 
 # lm-eval's command line passes this when the user named no device.
 UNSPECIFIED = "cuda:0"

@@ -32,7 +32,7 @@ LAYOUTS = ("exact", "static")
 class EngineLM(HFLM):
     """The engine starts at the first request, so a subclass may shard, quantize and move the model until then."""
 
-    CONSTRAINS = True
+    SUPPORTS_GRAMMAR = True
     # The relative error in logits that the start-up trial accepts. By default it follows the weights' type.
     trial_tolerance: float | None = None
 

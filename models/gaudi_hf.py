@@ -14,13 +14,18 @@ from lm_eval.utils import simple_parse_args_string
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models import buckets, checkpoint, hpu, launch, optimum_habana, sharding
 from lm_eval_ext.models import device as devices
+from lm_eval_ext.models.distributed import sharding
+from lm_eval_ext.models.distributed.ranks import Ranks, join
 from lm_eval_ext.models.fp8.recipe import read_recipe
-from lm_eval_ext.models.litgpt import as_transformers
-from lm_eval_ext.models.ranks import Ranks, join
-from lm_eval_ext.models.vision_lm import VisionLM
-from lm_eval_ext.sources.source import digest
+from lm_eval_ext.models.hpu import buckets, optimum_habana
+from lm_eval_ext.models.hpu import execution as hpu
+from lm_eval_ext.models.hpu.environment import set_gaudi_environment
+from lm_eval_ext.models.loading import checkpoint
+from lm_eval_ext.models.loading.default import default_model
+from lm_eval_ext.models.loading.litgpt import as_transformers
+from lm_eval_ext.models.vision.lm import VisionLM
+from lm_eval_ext.sources.digests import digest
 
 if TYPE_CHECKING:
     from lm_eval_ext.models.fp8.conversion import Conversion
@@ -54,10 +59,10 @@ class GaudiHF(VisionLM):
         if arguments.get("tp_plan"):
             raise InputError("gaudi_hf splits models with DeepSpeed. Use tensor_parallel=N in place of tp_plan.")
         if pretrained is None:
-            pretrained = launch.default_model()
+            pretrained = default_model()
         named = isinstance(pretrained, str | Path)
         self.model_name = str(pretrained) if named else pretrained.name_or_path
-        mode = launch.set_gaudi_environment(hpu_mode)
+        mode = set_gaudi_environment(hpu_mode)
         self.target = devices.choose(device) if named else pretrained.device
         kind = self.target.type
         if hpu_mode and kind != "hpu":
@@ -80,7 +85,7 @@ class GaudiHF(VisionLM):
         if optimum:
             optimum_habana.adapt_transformers(kind)
             arguments["engine"] = False
-            self.CONSTRAINS = False
+            self.SUPPORTS_GRAMMAR = False
         if self.hpu_mode and not arguments.get("layout"):
             arguments["layout"] = "static"
         if self.hpu_mode and self._recipe:

@@ -14,8 +14,8 @@ from lm_eval_ext.analysis.aggregations import agrees, tabulate_items
 from lm_eval_ext.analysis.measures import Key, Measure, Snapshot, compact
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import Run
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.records import Row, read_json_rows
-from lm_eval_ext.sources.source import digest
 
 # Only digests of these are kept: they hold benchmark wording, and may hold keys.
 SETTINGS = (

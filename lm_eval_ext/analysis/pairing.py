@@ -10,7 +10,7 @@ import numpy as np
 from lm_eval_ext.analysis import inference
 from lm_eval_ext.analysis.aggregations import gradient
 from lm_eval_ext.analysis.measures import Key, Measure, Snapshot
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
 
 T = TypeVar("T")

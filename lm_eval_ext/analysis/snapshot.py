@@ -7,7 +7,7 @@ import msgspec
 
 from lm_eval_ext.analysis.measures import Measure, Snapshot, compact
 from lm_eval_ext.analysis.other_tasks import other_tasks
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import Run
 from lm_eval_ext.results.statistics import by_part, estimate

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.files import read_text
 

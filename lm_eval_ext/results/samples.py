@@ -10,30 +10,30 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_ext.results.outcome import Outcome
 from lm_eval_ext.results.record import FORMAT, KEY
+from lm_eval_ext.results.task_result import TaskResult
 from lm_eval_ext.sources.files import write_text
 
 
-def sample_log(outcome: Outcome) -> list[dict[str, Any]]:
+def sample_log(result: TaskResult) -> list[dict[str, Any]]:
     verdicts = defaultdict(list)
-    for verdict in outcome.verdicts:
+    for verdict in result.verdicts:
         verdicts[verdict.unit].append(verdict)
-    stamp = {"format": FORMAT, "signature": msgspec.to_builtins(outcome.record.signature)}
+    stamp = {"format": FORMAT, "signature": msgspec.to_builtins(result.record.signature)}
     lines = []
-    for item, answer in outcome.record.answers.items():
+    for item, answer in result.record.answers.items():
         own = verdicts[item]
-        said = {"arguments": [], "resps": [], "filtered_resps": [], **outcome.logs.get(item, {})}
+        said = {"arguments": [], "resps": [], "filtered_resps": [], **result.logs.get(item, {})}
         target = (own[0].gold or "") if own else ""
         lines.append(
             {
-                "doc_id": outcome.positions[item],
+                "doc_id": result.positions[item],
                 "doc": {"id": item},
                 "target": target,
                 **said,
                 "filter": "none",
                 "metrics": ["score"] if own else [],
-                "doc_hash": _hash([outcome.record.signature.data, item]),
+                "doc_hash": _hash([result.record.signature.data, item]),
                 "prompt_hash": _hash(said["arguments"][0][0] if said["arguments"] else ""),
                 "target_hash": _hash(target),
                 **({"score": math.fsum(verdict.score for verdict in own) / len(own)} if own else {}),

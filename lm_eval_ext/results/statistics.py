@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
 
 UPSTREAM = "score_upstream"
 

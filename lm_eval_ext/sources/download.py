@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import replacing
-from lm_eval_ext.sources.source import cache_folder, digest
+from lm_eval_ext.sources.source import cache_folder
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 60

@@ -1,12 +1,10 @@
 """Which data a task reads: the official download, a folder, or the bundled sample."""
 
-import hashlib
-import json
 import os
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from lm_eval_ext.errors import InputError
 
@@ -55,9 +53,3 @@ def locate(benchmark: str, data_dir: str | Path | None = None) -> Source:
     if not root.exists():
         raise InputError(f"{root} does not exist. {remedy}")
     return Source(benchmark, "folder", root.resolve())
-
-
-def digest(value: Any) -> str:
-    """A short, stable name for bytes or for JSON data."""
-    data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
-    return hashlib.sha256(data).hexdigest()[:16]

@@ -9,12 +9,13 @@ import torch
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.models import device as devices
+from lm_eval_ext.models.distributed.ranks import Ranks
 from lm_eval_ext.models.fp8 import cuda, inc, measurements
 from lm_eval_ext.models.fp8.calibration import token_rows
 from lm_eval_ext.models.fp8.recipe import Recipe
-from lm_eval_ext.models.ranks import Ranks
 from lm_eval_ext.models.versions import installed
-from lm_eval_ext.sources.source import cache_folder, digest
+from lm_eval_ext.sources.digests import digest
+from lm_eval_ext.sources.source import cache_folder
 
 # The share of a card that weights may take while activations are measured.
 USABLE_MEMORY = 0.9

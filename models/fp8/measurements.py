@@ -9,9 +9,9 @@ from typing import Any
 from filelock import FileLock
 
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import replacing, write_text
 from lm_eval_ext.sources.records import read_json_rows
-from lm_eval_ext.sources.source import digest
 
 FORMAT = 1
 

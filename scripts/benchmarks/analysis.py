@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.processes import print_table, timed
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
 
 # The tests' makers of runs.
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
@@ -34,7 +34,7 @@ def outcomes(size: int, run: int) -> list[tuple[int, str, str]]:
 
 
 def pack_run(folder: Path, size: int, run: int) -> Path:
-    from made_runs import write_run
+    from support.made_runs import write_run
 
     verdicts = [
         Verdict(f"item_{n}", float(score), error=None if score else "wrong", question=prompt, reply=reply, gold="1")
@@ -78,7 +78,7 @@ def time_commands(sizes: list[int]) -> None:
 
 
 def simulate(runs: int) -> None:
-    from flip_simulation import failed_tasks
+    from support.flip_simulation import failed_tasks
 
     alarms = sum(bool(failed_tasks(seed)) for seed in range(runs))
     caught = sum("task0" in failed_tasks(seed, drop=0.05) for seed in range(runs, 2 * runs))

@@ -13,10 +13,10 @@ import numpy as np
 from benchmarks.processes import print_table, timed
 from lm_eval_ext import catalog
 from lm_eval_ext.analysis.inference import paired
+from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.bfcl.categories import split_task
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools
 from lm_eval_ext.benchmarks.bfcl.saved import find_result_file, read_results
-from lm_eval_ext.contract.exam import Setup
 from lm_eval_ext.results.record import KEY
 from lm_eval_ext.sources.files import write_text
 from lm_eval_ext.sources.records import read_json_rows
@@ -90,7 +90,7 @@ def _lay_out(results: Path, root: Path, copies: int) -> int:
 
     total = 0
     for task in catalog.leaves(GROUP):
-        category, exam = split_task(task)[0], catalog.open_exam(task)[0]
+        category, exam = split_task(task)[0], catalog.load_task(task)[0]
         replies = [row.fields for row in read_results(find_result_file(results, category), category).values()]
         write(root / "result" / PEER_MODEL.replace("/", "_") / category.folder / category.result_file, replies)
         total += len(replies) * copies
@@ -137,8 +137,8 @@ def _outlines(arguments: argparse.Namespace) -> float:
     model = outlines.from_transformers(
         AutoModelForCausalLM.from_pretrained(arguments.model, dtype=arguments.dtype), tokenizer
     )
-    exam = catalog.open_exam(PLAIN)[0]
-    exam.begin(exam.items, Setup())
+    exam = catalog.load_task(PLAIN)[0]
+    exam.begin(exam.items, RunContext())
 
     def generate(item: Any, tokens: int) -> None:
         function = as_tools(item.functions, str, exam.wording)[0]["function"]

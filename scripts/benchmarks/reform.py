@@ -14,7 +14,7 @@ from typing import Any
 
 from benchmarks.processes import print_table, timed
 from lm_eval_ext import catalog
-from lm_eval_ext.contract.dialogue import drive, together
+from lm_eval_ext.api import drive, together
 from lm_eval_ext.sources.source import locate
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -72,9 +72,9 @@ def _model(options: argparse.Namespace, _: Path) -> None:
 
 
 def _sit(lm: Any, task: str, data_dir: str, items: int) -> tuple[float, list[Any]]:
-    from lm_eval_ext.harness.speaker import Speaker
+    from lm_eval_ext.runner.client import ModelClient
 
-    exam, speaker = catalog.open_exam(task, {"data_dir": data_dir})[0], Speaker(lm)
+    exam, speaker = catalog.load_task(task, {"data_dir": data_dir})[0], ModelClient(lm)
     start = time.perf_counter()
     conversations = (exam.converse(item, speaker.setup()) for item in exam.items[:items])
     answers = drive(together(conversations, exam.window), speaker.respond)
@@ -91,7 +91,7 @@ def _memory(options: argparse.Namespace, folder: Path) -> None:
         command += ["--limit", str(limit), "--log_samples", "--output_path", str(folder / "run")]
         return timed([*command, "--metadata", json.dumps({"data_dir": str(data_dir)})])
 
-    opening = f"from lm_eval_ext import catalog; catalog.open_exam('reform_docvqa', {{'data_dir': {str(file)!r}}})"
+    opening = f"from lm_eval_ext import catalog; catalog.load_task('reform_docvqa', {{'data_dir': {str(file)!r}}})"
     rows = [(name, *timed([sys.executable, "-c", opening])) for name in ("open", "reopen")]
     limit = (options.items or [count])[0]
     rows += [("the model on one small image", *run("sample", 1)), (f"{limit} of {count} scans", *run(file, limit))]
@@ -138,7 +138,7 @@ def instant() -> None:
     from lm_eval import simple_evaluate
     from lm_eval.models.dummy import DummyLM
 
-    from lm_eval_ext.results.saved import write_results
+    from lm_eval_ext.runner.saved import write_results
 
     class Instant(DummyLM):
         MULTIMODAL, tokenizer = True, None

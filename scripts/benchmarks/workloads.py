@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lm_eval_ext import catalog
-from lm_eval_ext.contract.exam import Setup
+from lm_eval_ext.api import RunContext
 
 # A task or group, the number of its items, and a cap on new tokens.
 NAMED = {"shopping": "shopping_mmlu:96:100", "bfcl": "bfcl_simple_python:48:96", "mnms": "mnms_json:32:48"}
@@ -36,9 +36,9 @@ def build(name: str, tokenizer: Any) -> Workload:
         return tokenizer.apply_chat_template(list(messages), tokenize=False, add_generation_prompt=True)
 
     arguments = []
-    setup = Setup(tokenizer.name_or_path, render=render, constrains=True)
+    setup = RunContext(tokenizer.name_or_path, render=render, supports_grammar=True)
     for leaf in catalog.leaves(task):
-        exam, _ = catalog.open_exam(leaf)
+        exam, _ = catalog.load_task(leaf)
         items = exam.items[: int(count) - len(arguments)]
         exam.begin(items, setup)
         for item in items:
@@ -58,4 +58,4 @@ def scaled(workload: Workload, times: int) -> Workload:
 
 
 def _shopping_items() -> list[Any]:
-    return [item for leaf in catalog.leaves("shopping_mmlu") for item in catalog.open_exam(leaf)[0].items]
+    return [item for leaf in catalog.leaves("shopping_mmlu") for item in catalog.load_task(leaf)[0].items]

@@ -3,9 +3,9 @@ import json
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from made_runs import command, findings, flipped, write_run
 
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
+from support.made_runs import command, findings, flipped, write_run
 
 
 def varied(folder, miss):

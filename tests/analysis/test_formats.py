@@ -2,10 +2,10 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-from made_runs import command, flipped, scored, write_run
 from markdown_it import MarkdownIt
 
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
+from support.made_runs import command, flipped, scored, write_run
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
-from flip_simulation import failed_tasks
-from made_runs import command, findings, flipped, scored, write_run
 
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
+from support.flip_simulation import failed_tasks
+from support.made_runs import command, findings, flipped, scored, write_run
 
 
 @pytest.fixture

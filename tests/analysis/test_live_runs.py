@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 import yaml
 from lm_eval.tasks import TaskManager
-from made_runs import command, findings, page_data
 from PIL import Image
-from scripted import ScriptedLM
 
-from lm_eval_ext.results.saved import write_results
+from lm_eval_ext.runner.saved import write_results
 from lm_eval_ext.sources.source import locate
+from support.made_runs import command, findings, page_data
+from support.scripted import ScriptedLM
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

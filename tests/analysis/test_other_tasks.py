@@ -14,7 +14,8 @@ from lm_eval.api.task import ConfigurableTask
 from lm_eval.config.group import AggMetricConfig
 from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
-from made_runs import command, findings
+
+from support.made_runs import command, findings
 
 SIZE = 60
 KEY = "sk-not-for-files"

@@ -1,8 +1,8 @@
 import pytest
-from made_runs import command, flipped, write_run
 
 from lm_eval_ext.analysis.measures import Measure
 from lm_eval_ext.analysis.policy import Rule, read_policy
+from support.made_runs import command, flipped, write_run
 
 CONFIG = """\
 tolerance: 1e-2

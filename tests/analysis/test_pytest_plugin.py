@@ -2,7 +2,8 @@ import subprocess
 import sys
 
 import pytest
-from made_runs import command, flipped, write_run
+
+from support.made_runs import command, flipped, write_run
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 @pytest.fixture(scope="session")
 def wide_model(tmp_path_factory):
     """A random Llama that is wide enough to split between ranks."""
-    from model_support import save_model
+    from support.models import save_model
 
     return save_model(tmp_path_factory.mktemp("wide-model"), tie_word_embeddings=True)
 

@@ -7,12 +7,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from lm_eval.models.huggingface import HFLM
-from model_support import largest_gap, replies, save_model, scores
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models import checkpoint, device
-from lm_eval_ext.models.buckets import bucket
+from lm_eval_ext.models import device
 from lm_eval_ext.models.gaudi_hf import GaudiHF
+from lm_eval_ext.models.hpu.buckets import bucket
+from lm_eval_ext.models.loading import checkpoint
+from support.models import largest_gap, replies, save_model, scores
 
 pytestmark = pytest.mark.usefixtures("own_folders")
 

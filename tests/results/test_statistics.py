@@ -3,7 +3,7 @@ import statistics
 
 import pytest
 
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
 
 VALUES = [0.0, 1.0, 1.0, 0.25, 0.5]

@@ -4,10 +4,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from loopback import serving
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.download import Pin, download
+from support.loopback import serving
 
 BODY = b"question\n" * 50_000
 

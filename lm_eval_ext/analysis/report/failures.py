@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from lm_eval_ext.analysis.inference import score_interval
 from lm_eval_ext.analysis.report.scores import Cell, Scores
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
 
 Label = TypeVar("Label")

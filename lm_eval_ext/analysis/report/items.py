@@ -8,9 +8,9 @@ import msgspec
 
 from lm_eval_ext.analysis.measures import Measure
 from lm_eval_ext.analysis.other_tasks import read_samples
-from lm_eval_ext.analysis.report.entrants import Entrant
 from lm_eval_ext.analysis.report.failures import error_type
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.record import TaskRecord
 from lm_eval_ext.sources.records import read_json_rows
 
@@ -37,7 +37,7 @@ class Attempt(NamedTuple):
     transcript: tuple[str, ...] = ()
 
 
-def collect_items(entrants: Sequence[Entrant], rescore: bool) -> dict[Item, list[Attempt | None]]:
+def collect_items(entrants: Sequence[LabelledRun], rescore: bool) -> dict[Item, list[Attempt | None]]:
     items: dict[Item, list[Attempt | None]] = {}
     for index, entrant in enumerate(entrants):
         for task in entrant.snapshot.conditions:
@@ -51,7 +51,7 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _ours(entrant: Entrant, task: str, rescore: bool) -> Iterator[tuple[Item, Attempt]]:
+def _ours(entrant: LabelledRun, task: str, rescore: bool) -> Iterator[tuple[Item, Attempt]]:
     record, path = entrant.run.record.tasks[task], entrant.run.samples_file(task)
     told: dict[str, Verdict] = {}
     transcripts = {}
@@ -98,14 +98,14 @@ class Exchange(msgspec.Struct):
 
 
 def _score_again(record: TaskRecord) -> Sequence[Verdict]:
-    from lm_eval_ext.results.saved import reopen
+    from lm_eval_ext.runner.saved import reopen
 
     exam = reopen(record)
     items = [item for item in exam.items if item.id in record.answers]
     return exam.score(items, [record.answers[item.id] for item in items]).verdicts
 
 
-def _others(entrant: Entrant, task: str) -> Iterator[tuple[Item, Attempt]]:
+def _others(entrant: LabelledRun, task: str) -> Iterator[tuple[Item, Attempt]]:
     path = entrant.run.samples_file(task)
     samples = read_samples(path) if path else {}
     headline = next(filter(_scores_items, entrant.measures.get(task, [])), None)

@@ -12,9 +12,9 @@ import jinja2
 from lm_eval_ext import __version__
 from lm_eval_ext.analysis.formats import figure, metric_label
 from lm_eval_ext.analysis.gate import some
-from lm_eval_ext.analysis.report.entrants import Entrant
 from lm_eval_ext.analysis.report.failures import break_down
 from lm_eval_ext.analysis.report.items import Attempt, Item, collect_items
+from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
 from lm_eval_ext.analysis.report.scores import Scores
 from lm_eval_ext.analysis.report.thumbnails import Place, make_thumbnails, place_of
 
@@ -24,7 +24,7 @@ MAX_TEXT = 8000
 MAX_ALL_TEXT = 50_000_000
 
 
-def render(entrants: Sequence[Entrant], images: int, rescore: bool = False) -> tuple[str, list[str]]:
+def render(entrants: Sequence[LabelledRun], images: int, rescore: bool = False) -> tuple[str, list[str]]:
     """The HTML, and the notes that it shows."""
     scores, items = Scores(entrants), collect_items(entrants, rescore)
     thumbnails, image_notes = make_thumbnails(entrants, items, images)
@@ -59,7 +59,7 @@ def _asset(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _unlogged(entrants: Sequence[Entrant], rescore: bool) -> list[str]:
+def _unlogged(entrants: Sequence[LabelledRun], rescore: bool) -> list[str]:
     notes = []
     for entrant in entrants:
         tasks = [task for task in entrant.snapshot.conditions if not entrant.run.samples_file(task)]

@@ -10,7 +10,7 @@ from lm_eval_ext.analysis.inference import score_interval
 from lm_eval_ext.analysis.measures import Key, Measure
 from lm_eval_ext.analysis.other_tasks import finite
 from lm_eval_ext.analysis.pairing import ROUNDING, pair_all, same_weights, weigh_evidence
-from lm_eval_ext.analysis.report.entrants import Entrant
+from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
 
 # Models have their own templates, and may be ranked under different settings, but not on different questions.
 QUESTIONS = ("version", "data", "items", "dataset", "documents")
@@ -43,7 +43,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Standing:
-    entrant: Entrant
+    entrant: LabelledRun
     average_rank: float
     firsts: int
     # For each top-level row: the run's score, and its average rank over that row's direct members.
@@ -51,7 +51,7 @@ class Standing:
 
 
 class Scores:
-    def __init__(self, entrants: Sequence[Entrant]) -> None:
+    def __init__(self, entrants: Sequence[LabelledRun]) -> None:
         self.entrants = entrants
         self.keys: dict[str, dict[Key, Measure]] = {}
         self.children: dict[str, list[str]] = {}
@@ -69,7 +69,7 @@ class Scores:
         self._alike = [self._same_questions(entrant) for entrant in entrants]
         self._pairings = [{}, *(pair_all(entrants[0].snapshot, entrant.snapshot) for entrant in entrants[1:])]
 
-    def _same_questions(self, entrant: Entrant) -> set[Key]:
+    def _same_questions(self, entrant: LabelledRun) -> set[Key]:
         """The measures that a run took on the same questions as the first run."""
         first, alike = self.entrants[0].snapshot, set[Key]()
         for new in entrant.snapshot.measures:

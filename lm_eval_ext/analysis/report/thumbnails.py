@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lm_eval_ext.analysis.report.entrants import Entrant
 from lm_eval_ext.analysis.report.items import Attempt, Item
-from lm_eval_ext.contract.dialogue import Picture
+from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
+from lm_eval_ext.api import Image
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.results.record import TaskRecord
@@ -24,7 +24,7 @@ def place_of(item: Item) -> Place:
 
 
 def make_thumbnails(
-    entrants: Sequence[Entrant], items: Mapping[Item, Sequence[Attempt | None]], most: int
+    entrants: Sequence[LabelledRun], items: Mapping[Item, Sequence[Attempt | None]], most: int
 ) -> tuple[dict[Place, str], list[str]]:
     """Images as data URLs, and notes on those left out."""
     records = {
@@ -70,8 +70,8 @@ def _by_interest(items: Mapping[Item, Sequence[Attempt | None]]) -> list[Place]:
     return sorted(order, key=order.__getitem__)
 
 
-def _pictures(record: TaskRecord, units: set[str]) -> dict[str, Picture]:
-    from lm_eval_ext.results.saved import reopen
+def _pictures(record: TaskRecord, units: set[str]) -> dict[str, Image]:
+    from lm_eval_ext.runner.saved import reopen
     from lm_eval_ext.sources.source import locate
 
     at_hand = record.data_dir == "sample" or (record.data_dir and Path(record.data_dir).exists())
@@ -81,7 +81,7 @@ def _pictures(record: TaskRecord, units: set[str]) -> dict[str, Picture]:
     return {item.id: picture for item in exam.items if item.id in units and (picture := exam.picture(item))}
 
 
-def _thumbnail(picture: Picture) -> str:
+def _thumbnail(picture: Image) -> str:
     image = picture.load().convert("RGB")
     image.thumbnail((SIDE, SIDE))
     file = io.BytesIO()

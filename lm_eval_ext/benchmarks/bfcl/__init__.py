@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lm_eval_ext.api import Benchmark, BenchmarkTask
 from lm_eval_ext.benchmarks.bfcl.categories import Kind, split_task
 from lm_eval_ext.benchmarks.bfcl.options import Options
-from lm_eval_ext.contract.exam import Benchmark, Exam
 from lm_eval_ext.sources.source import Source
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _EXAMS: dict[Kind, tuple[str, str]] = {
 }
 
 
-def _open(task: str, source: Source, options: Options) -> Exam[Any]:
+def _open(task: str, source: Source, options: Options) -> BenchmarkTask[Any]:
     category, mode = split_task(task)
     module, name = _EXAMS[category.kind]
     return getattr(import_module(f"{__name__}.exams.{module}"), name)(category, mode, source, options)

@@ -8,17 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lm_eval_ext.api import Answer, Scores, Verdict
 from lm_eval_ext.benchmarks.bfcl.categories import Mode, split_task
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import SAVED_ERROR
 from lm_eval_ext.benchmarks.bfcl.decoding.calls import DecodeError
 from lm_eval_ext.benchmarks.bfcl.exams.base import MISSING, BfclExam
 from lm_eval_ext.benchmarks.bfcl.leaderboard import Entry, write_leaderboard
 from lm_eval_ext.benchmarks.bfcl.prompts.system import STYLES
-from lm_eval_ext.contract.exam import Answer
-from lm_eval_ext.contract.verdicts import Scores, Verdict
 from lm_eval_ext.results.record import Run
-from lm_eval_ext.results.saved import reopen
 from lm_eval_ext.results.statistics import by_part
+from lm_eval_ext.runner.saved import reopen
 from lm_eval_ext.sources.files import write_text
 
 # Upstream counts each way of running a model as a model of its own.

@@ -1,10 +1,10 @@
 """The user's own test set: answers are compared with references, and rated by a judge."""
 
+from lm_eval_ext.api import Benchmark
 from lm_eval_ext.benchmarks.custom.exam import CustomExam
 from lm_eval_ext.benchmarks.custom.options import Options
 from lm_eval_ext.benchmarks.custom.questions import find_test_set
 from lm_eval_ext.benchmarks.custom.similarity import store_embedders
-from lm_eval_ext.contract.exam import Benchmark
 
 BENCHMARK = Benchmark(
     Options,

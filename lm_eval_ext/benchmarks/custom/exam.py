@@ -9,16 +9,24 @@ from typing import Any
 
 import msgspec
 
+from lm_eval_ext.api import (
+    Answer,
+    BenchmarkTask,
+    Conversation,
+    Provenance,
+    RunContext,
+    Scores,
+    Verdict,
+    ask,
+    stratified_shuffle,
+)
 from lm_eval_ext.benchmarks.custom import prompts, rating, similarity
 from lm_eval_ext.benchmarks.custom.options import Options, Style
 from lm_eval_ext.benchmarks.custom.questions import Item, read_items, read_responses
-from lm_eval_ext.contract.dialogue import Conversation, ask
-from lm_eval_ext.contract.exam import Answer, Exam, Provenance, Setup, fair_order
-from lm_eval_ext.contract.verdicts import Scores, Verdict
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.hub import model_folder
-from lm_eval_ext.sources.source import digest
 
 
 class Review(msgspec.Struct, frozen=True):
@@ -37,7 +45,7 @@ class Response(msgspec.Struct, frozen=True, omit_defaults=True):
     review: Review | None = None
 
 
-class CustomExam(Exam[Item]):
+class CustomExam(BenchmarkTask[Item]):
     lower_is_better = frozenset({"unrated"})
 
     def __init__(self, path: Path, options: Options) -> None:
@@ -45,7 +53,7 @@ class CustomExam(Exam[Item]):
         self._options = options
         self._style = options.style
         self._rated_by: str | None = None
-        self.items = fair_order(read_items(path))
+        self.items = stratified_shuffle(read_items(path))
         self.judge = options.chosen_judge()
         rows = [(item.id, item.reference) for item in self.items]
         wording = [prompts.OWN_OPENINGS, rating.RULES, rating.RUBRIC, rating.REQUEST, rating.REMINDERS]
@@ -67,15 +75,15 @@ class CustomExam(Exam[Item]):
         if self._style == "litgpt":
             prompts.litgpt_openings()
 
-    def begin(self, items: Sequence[Item], setup: Setup) -> None:
+    def begin(self, items: Sequence[Item], setup: RunContext) -> None:
         self._style = self._style_for(setup)
 
-    def converse(self, item: Item, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Item, setup: RunContext) -> Conversation[Answer]:
         reply = yield from ask(prompts.prompt(item.question, self._style_for(setup)))
         # A server can cut a reply inside a surrogate pair, which a local judge's tokenizer refuses.
         return msgspec.to_builtins(Response(reply.text.encode(errors="replace").decode().strip()))
 
-    def review(self, item: Item, answer: Answer, setup: Setup) -> Conversation[Answer]:
+    def review(self, item: Item, answer: Answer, setup: RunContext) -> Conversation[Answer]:
         _ = self._embedder  # Scoring needs it, and must not fail once the ratings are paid for.
         text = _response(item, answer).text
         prompt = rating.judge_prompt(item, text, self._options.rubric)
@@ -114,7 +122,7 @@ class CustomExam(Exam[Item]):
     def read_answers(self, path: Path) -> Mapping[str, Answer]:
         return {name: msgspec.to_builtins(Response(text)) for name, text in read_responses(path).items()}
 
-    def _style_for(self, setup: Setup) -> Style:
+    def _style_for(self, setup: RunContext) -> Style:
         return self._options.style or ("chat" if setup.chat_requested or setup.chat_api else "alpaca")
 
     @cached_property

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lm_eval_ext.contract.exam import Judge
+from lm_eval_ext.api import Judge
 from lm_eval_ext.errors import InputError
 
 Style = Literal["alpaca", "litgpt", "chat"]

@@ -4,9 +4,9 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from lm_eval_ext.api import Prompt
 from lm_eval_ext.benchmarks.custom.options import Style
 from lm_eval_ext.benchmarks.custom.questions import Question
-from lm_eval_ext.contract.dialogue import Prompt
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.wording import literals_by_hash
 

@@ -9,8 +9,9 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.records import Row, read_csv_rows, read_json_rows
-from lm_eval_ext.sources.source import Source, digest
+from lm_eval_ext.sources.source import Source
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv")

@@ -2,10 +2,9 @@
 
 import re
 
+from lm_eval_ext.api import Conversation, Message, Prompt, RunContext, ask
 from lm_eval_ext.benchmarks.custom.questions import Item
-from lm_eval_ext.contract.dialogue import Conversation, Message, Prompt, ask
-from lm_eval_ext.contract.exam import Setup
-from lm_eval_ext.sources.source import digest
+from lm_eval_ext.sources.digests import digest
 
 # The fence comes last, so that all prompts share as long a prefix as they can.
 RULES = """\
@@ -93,20 +92,20 @@ def _defused(text: str) -> str:
     return _CONTROL.sub(r"\g<0> ", text)
 
 
-def rate(prompt: str, answer: str, judge: Setup) -> Conversation[tuple[float | None, list[str]]]:
+def rate(prompt: str, answer: str, judge: RunContext) -> Conversation[tuple[float | None, list[str]]]:
     """The rating and all that the judge said. It said nothing where the prompt does not fit its context."""
     messages: list[Message] = [{"role": "user", "content": prompt}]
     said: list[str] = []
     for reminder in (*REMINDERS, None):
         # Decoding is greedy, so a retry must differ. Where it can, it also starts the reply for the judge.
-        prefill = OPENING if said and not judge.constrains and not judge.chat_api else ""
+        prefill = OPENING if said and not judge.supports_grammar and not judge.chat_api else ""
         reply = yield from ask(
             Prompt(
                 tuple(messages),
                 SHORT_TOKENS if prefill else MAX_TOKENS,
                 stop=["}"] if prefill else (),
                 prefill=prefill,
-                constraint={"json_schema": SCHEMA} if judge.constrains else None,
+                constraint={"json_schema": SCHEMA} if judge.supports_grammar else None,
             )
         )
         if reply.too_long:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from lm_eval_ext.api import Conversation, Message, Prompt, ask
 from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
 from lm_eval_ext.benchmarks.mnms.parsing import parse
 from lm_eval_ext.benchmarks.mnms.plans import Mode
 from lm_eval_ext.benchmarks.mnms.prompts import Finding, feedback, preamble, question
 from lm_eval_ext.benchmarks.mnms.verifier import verify
 from lm_eval_ext.benchmarks.mnms.wording import Wording
-from lm_eval_ext.contract.dialogue import Conversation, Message, Prompt, ask
 
 END = "TERMINATE"
 # Upstream sets no limit. A gold plan that quotes a whole news article fits in this.

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from lm_eval_ext.api import Answer, BenchmarkTask, Conversation, Provenance, RunContext, Scores, stratified_shuffle
 from lm_eval_ext.benchmarks.mnms import official
 from lm_eval_ext.benchmarks.mnms.data import Request, read_requests, split_file
 from lm_eval_ext.benchmarks.mnms.dialogue import Planner
@@ -21,24 +22,22 @@ from lm_eval_ext.benchmarks.mnms.predictions import read_predictions
 from lm_eval_ext.benchmarks.mnms.prompts import run_on_marks
 from lm_eval_ext.benchmarks.mnms.scoring.verdicts import REAL, SIMULATED, score_plans
 from lm_eval_ext.benchmarks.mnms.wording import OFFICIAL_DIGEST, read_wording
-from lm_eval_ext.contract.dialogue import Conversation
-from lm_eval_ext.contract.exam import Answer, Exam, Provenance, Setup, fair_order
-from lm_eval_ext.contract.verdicts import Scores
 from lm_eval_ext.errors import InputError, Unavailable
-from lm_eval_ext.sources.source import Source, digest
+from lm_eval_ext.sources.digests import digest
+from lm_eval_ext.sources.source import Source
 
 MODES: dict[str, Mode] = {"mnms_json": "json", "mnms_code": "code", "mnms_step": "step", "mnms_json_structured": "json"}
 # The budget in upstream's README. With its default of 0, a step-by-step plan could never have a second step.
 STEP_REPLIES = 10
 
 
-class PlanningExam(Exam[Request]):
+class PlanningExam(BenchmarkTask[Request]):
     def __init__(self, task: str, source: Source, options: Options) -> None:
         if task not in MODES:
             raise InputError(f"{task} is a group. Its tasks are opened one by one.")
         self.task, self.source, self.options, self.mode = task, source, options, MODES[task]
         file = split_file(source, options.split)
-        self.items = fair_order(read_requests(file))
+        self.items = stratified_shuffle(read_requests(file))
         wording = read_wording(source)
         self.provenance = Provenance(
             data=digest([[item.id, item.text, item.plan, item.alternatives] for item in self.items]),
@@ -79,13 +78,13 @@ class PlanningExam(Exam[Request]):
         if needed and not (self.media and any((self.media / name).is_file() for name in needed)):
             raise InputError(f"Real tools need the media files, such as {needed[0]}. Name their folder in media_dir.")
 
-    def begin(self, items: Sequence[Request], setup: Setup) -> None:
+    def begin(self, items: Sequence[Request], setup: RunContext) -> None:
         if blank := [item.id for item in items if not item.text.strip()]:
             raise InputError(f"The row with id {blank[0]} has an empty 'user_request', so no model can be asked it.")
-        if self.planner.constraint and not setup.constrains:
+        if self.planner.constraint and not setup.supports_grammar:
             raise Unavailable(f"{self.task} needs a model class that constrains its replies, such as gaudi_hf.")
 
-    def converse(self, item: Request, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Request, setup: RunContext) -> Conversation[Answer]:
         workspace = self._workspace(self.real or SimulatedTools(), item, True) if self.options.execute else None
         # Upstream sends no stop strings, and a chat model may repeat the request before it answers.
         is_chat = setup.chat_api or setup.render is not None or self.planner.constraint

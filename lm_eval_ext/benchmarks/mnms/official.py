@@ -9,10 +9,10 @@ from shutil import copyfile
 from lm_eval_ext.benchmarks.mnms.options import DEFAULT_SPLIT
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.download import Pin, download, downloading, github
 from lm_eval_ext.sources.files import replacing, write_text
 from lm_eval_ext.sources.records import read_json_rows
-from lm_eval_ext.sources.source import digest
 
 REPOSITORY, COMMIT = "RAIVNLab/mnms", "89037953d58b14b126ad8679b1a5ce68e4fba21f"
 DATASET, REVISION = "zixianma/mnms", "e9cb0112a0a88788fc7559e27cdf40646f30ad3f"

@@ -90,7 +90,7 @@ def export(run: "Run", folder: Path) -> list[Path]:
 
 
 def _requests(record: "TaskRecord") -> dict[str, str]:
-    from lm_eval_ext.results.saved import reopen
+    from lm_eval_ext.runner.saved import reopen
 
     try:
         return {item.id: item.text for item in reopen(record).items}

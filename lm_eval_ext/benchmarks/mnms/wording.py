@@ -13,7 +13,8 @@ from lm_eval_ext.benchmarks.mnms import official
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.sources.source import Source, digest
+from lm_eval_ext.sources.digests import digest
+from lm_eval_ext.sources.source import Source
 from lm_eval_ext.sources.wording import parse_module
 
 # Each phrase is these literals of upstream's in a row, named by the start of their SHA-256. In an f-string, a

@@ -1,11 +1,11 @@
 """ReForm-Eval: 61 vision-language datasets, recast as choices, short texts, captions and dialogues."""
 
+from lm_eval_ext.api import Benchmark
 from lm_eval_ext.benchmarks.reform.exam import LiveExam, RecordedExam
 from lm_eval_ext.benchmarks.reform.example import Example, examples
 from lm_eval_ext.benchmarks.reform.exporting import export
 from lm_eval_ext.benchmarks.reform.folder import fetch
 from lm_eval_ext.benchmarks.reform.options import Options
-from lm_eval_ext.contract.exam import Benchmark
 
 __all__ = ["BENCHMARK", "Example", "examples"]
 

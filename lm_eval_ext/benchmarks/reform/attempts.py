@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from lm_eval_ext.api import Answer
 from lm_eval_ext.benchmarks.reform.copies import MARKS
 from lm_eval_ext.benchmarks.reform.options import Variation
-from lm_eval_ext.contract.exam import Answer
 from lm_eval_ext.errors import InputError
 
 _MARK = re.compile(r"\(([1-9A-Za-z])\)")

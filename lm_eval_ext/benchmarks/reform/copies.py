@@ -5,12 +5,12 @@ import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lm_eval_ext.api import Message
 from lm_eval_ext.benchmarks.reform.datasets import Dataset, Method
 from lm_eval_ext.benchmarks.reform.items import Item, Question
 from lm_eval_ext.benchmarks.reform.loader import DISTRACTORS
 from lm_eval_ext.benchmarks.reform.options import Options, Variation
 from lm_eval_ext.benchmarks.reform.wording.script import Script
-from lm_eval_ext.contract.dialogue import Message
 
 MARKS = {"upper": string.ascii_uppercase, "lower": string.ascii_lowercase, "number": string.digits[1:]}
 ANSWER_PREFIX = "The answer is"

@@ -9,6 +9,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from lm_eval_ext.api import (
+    Answer,
+    BenchmarkTask,
+    Conversation,
+    Image,
+    Message,
+    Prompt,
+    Provenance,
+    Reply,
+    RunContext,
+    Scores,
+    stratified_shuffle,
+)
 from lm_eval_ext.benchmarks.reform import folder
 from lm_eval_ext.benchmarks.reform.attempts import Attempt, as_answer, from_answer, vote
 from lm_eval_ext.benchmarks.reform.copies import MARKS, Copy, Examiner
@@ -23,19 +36,17 @@ from lm_eval_ext.benchmarks.reform.scoring.verdicts import score
 from lm_eval_ext.benchmarks.reform.wording import official
 from lm_eval_ext.benchmarks.reform.wording.own import own_script
 from lm_eval_ext.benchmarks.reform.wording.script import Script
-from lm_eval_ext.contract.dialogue import Conversation, Message, Picture, Prompt, Reply
-from lm_eval_ext.contract.exam import Answer, Exam, Provenance, Setup, fair_order
-from lm_eval_ext.contract.verdicts import Scores
 from lm_eval_ext.errors import InputError, Unavailable
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.download import download
-from lm_eval_ext.sources.source import Source, digest
+from lm_eval_ext.sources.source import Source
 
 # Each open conversation holds a decoded image, at four bytes a pixel.
 WINDOW_PIXELS = 2**25
 WIDEST_WINDOW = 32
 
 
-class ReformExam(Exam[Item]):
+class ReformExam(BenchmarkTask[Item]):
     lower_is_better = frozenset({"instability", "instability_instruction", "instability_order", "instability_mark"})
 
     def __init__(self, task: str, options: Options) -> None:
@@ -59,11 +70,11 @@ class RecordedExam(ReformExam):
 
     def __init__(self, task: str, path: Path, options: Options) -> None:
         super().__init__(task, options)
-        self.items = fair_order(item for item, _ in self._read(path))
+        self.items = stratified_shuffle(item for item, _ in self._read(path))
         golds = [[question.id, question.gold] for item in self.items for question in item.questions]
         self.provenance = Provenance(digest(golds), "recorded", official_data=False, official_wording=True)
 
-    def converse(self, item: Item, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Item, setup: RunContext) -> Conversation[Answer]:
         raise InputError("An output file has no images, so its questions cannot be asked again.")
 
 
@@ -83,7 +94,7 @@ class LiveExam(ReformExam):
         elif not script.instructions:
             script, official_wording = own_script(dataset, self.method), False
         self.examiner = Examiner(dataset, self.method, options, script, contents.pool)
-        self.items = fair_order(contents.items)
+        self.items = stratified_shuffle(contents.items)
         self.provenance = Provenance(
             digest([contents.pool, *map(_identity, contents.items)]),
             digest(dataclasses.astuple(script)),
@@ -122,17 +133,17 @@ class LiveExam(ReformExam):
         stored = dict.fromkeys(item.scene.stored for item in self.items if item.scene)
         self.window = max(min(int(WINDOW_PIXELS / fmean(map(_pixels, stored))), WIDEST_WINDOW), 1)
 
-    def begin(self, items: Sequence[Item], setup: Setup) -> None:
+    def begin(self, items: Sequence[Item], setup: RunContext) -> None:
         if self.method == "likelihood" and setup.chat_api:
             raise Unavailable("A chat API gives no likelihoods. Use the task without _likelihood, or gaudi_hf.")
 
-    def picture(self, item: Item) -> Picture | None:
+    def picture(self, item: Item) -> Image | None:
         # A saved run does not name its image_dir.
         with suppress(InputError):
             return item.scene.picture() if item.scene else None
         return None
 
-    def converse(self, item: Item, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Item, setup: RunContext) -> Conversation[Answer]:
         pictures = [item.scene.picture()] if item.scene else []
         gap = _answer_gap(setup.render) if self.method == "likelihood" else ""
         attempts: list[Attempt] = []
@@ -155,7 +166,7 @@ class LiveExam(ReformExam):
             said = [question.gold[0] for question in item.questions[:round]]
         return self.examiner.copies(item, said)
 
-    def _prompt(self, copy: Copy, pictures: Sequence[Picture], gap: str) -> Prompt:
+    def _prompt(self, copy: Copy, pictures: Sequence[Image], gap: str) -> Prompt:
         if self.method == "likelihood":
             return Prompt(copy.messages, pictures=pictures, continuations=[gap + text or " " for text in copy.options])
         return Prompt(copy.messages, self.dataset.max_tokens, prefill=copy.prefill, pictures=pictures)

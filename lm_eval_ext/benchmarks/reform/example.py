@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from lm_eval_ext import catalog
+from lm_eval_ext.api import Message
 from lm_eval_ext.benchmarks.reform.copies import Copy
 from lm_eval_ext.benchmarks.reform.datasets import Dataset, parse_task
 from lm_eval_ext.benchmarks.reform.exam import LiveExam
 from lm_eval_ext.benchmarks.reform.exporting import scored_fields, wording_fields
 from lm_eval_ext.benchmarks.reform.items import Question
-from lm_eval_ext.contract.dialogue import Message
 from lm_eval_ext.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def examples(task: str, **options: Any) -> Iterator[Example]:
     if options.get("online") or options.get("instability_by"):
         raise InputError("`online` and `instability_by` work only in a run of lm_eval.")
     name = f"reform_{dataset.id}{'_likelihood' if method == 'likelihood' else ''}"
-    exam = cast(LiveExam, catalog.open_exam(name, options | {"online": False})[0])
+    exam = cast(LiveExam, catalog.load_task(name, options | {"online": False})[0])
     exam.check()
     return _examples(exam)
 

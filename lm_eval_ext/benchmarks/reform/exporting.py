@@ -18,7 +18,7 @@ from lm_eval_ext.sources.files import write_text
 
 def export(run: Run, folder: Path) -> list[Path]:
     """A folder for each dataset, because upstream gives the files of several one name."""
-    from lm_eval_ext.results.saved import reopen
+    from lm_eval_ext.runner.saved import reopen
 
     written = []
     for name, task in run.tasks_of("reform").items():

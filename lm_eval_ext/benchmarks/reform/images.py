@@ -8,12 +8,12 @@ from itertools import cycle, product
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from lm_eval_ext.contract.dialogue import Picture
+from lm_eval_ext.api import Image
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.source import digest
+from lm_eval_ext.sources.digests import digest
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
+    import PIL.Image
 
 # Left, top, right and bottom.
 Box: TypeAlias = tuple[int, int, int, int]
@@ -81,10 +81,10 @@ class Scene:
     # Of the outlines. None cuts the image to its one box instead.
     thickness: int | None = None
 
-    def picture(self) -> Picture:
-        return Picture(digest([self.stored.key(), self.boxes, self.thickness]), self.load)
+    def picture(self) -> Image:
+        return Image(digest([self.stored.key(), self.boxes, self.thickness]), self.load)
 
-    def load(self) -> "Image":
+    def load(self) -> "PIL.Image.Image":
         image = _open(self.stored.read()).convert("RGB")
         for box, colour in zip(self.boxes, cycle(BOX_COLOURS)):
             if self.thickness is None:
@@ -97,7 +97,7 @@ def decode_literal(literal: bytes) -> bytes:
     return base64.b64decode(json.loads(literal) if b"\\" in literal else literal[1:-1])
 
 
-def _open(data: bytes) -> "Image":
+def _open(data: bytes) -> "PIL.Image.Image":
     from PIL import Image
 
     return Image.open(io.BytesIO(data), formats=FORMATS)
@@ -122,7 +122,7 @@ def examine(data: bytes) -> int | str:
     return pixels
 
 
-def outline(image: "Image", box: Box, colour: tuple[int, int, int], thickness: int) -> None:
+def outline(image: "PIL.Image.Image", box: Box, colour: tuple[int, int, int], thickness: int) -> None:
     """Draw what OpenCV's `rectangle` draws, pixel for pixel: thick edges with round corners."""
     from PIL import ImageDraw
 

@@ -16,8 +16,9 @@ import msgspec
 from lm_eval_ext.benchmarks.reform.images import decode_literal, examine
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import read_text, replacing, write_text
-from lm_eval_ext.sources.source import cache_folder, digest
+from lm_eval_ext.sources.source import cache_folder
 
 # A file's size, and the times of its last changes.
 Stamp: TypeAlias = tuple[int, int, int]

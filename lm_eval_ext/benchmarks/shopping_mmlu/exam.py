@@ -9,6 +9,18 @@ from typing import Annotated, Any
 
 import msgspec
 
+from lm_eval_ext.api import (
+    Answer,
+    BenchmarkTask,
+    Conversation,
+    Prompt,
+    Provenance,
+    RunContext,
+    Scores,
+    Verdict,
+    ask,
+    stratified_shuffle,
+)
 from lm_eval_ext.benchmarks.shopping_mmlu.fewshot import example_picker
 from lm_eval_ext.benchmarks.shopping_mmlu.items import Item, read_skill, read_task, task_name
 from lm_eval_ext.benchmarks.shopping_mmlu.outputs import read_outputs
@@ -16,15 +28,13 @@ from lm_eval_ext.benchmarks.shopping_mmlu.prompts import Format
 from lm_eval_ext.benchmarks.shopping_mmlu.scoring import EMBEDDERS, Mark, Mode, mark_all
 from lm_eval_ext.benchmarks.shopping_mmlu.upstream import NAME, Data, find_data
 from lm_eval_ext.benchmarks.shopping_mmlu.wording import OWN, read_wording
-from lm_eval_ext.contract.dialogue import Conversation, Prompt, ask
-from lm_eval_ext.contract.exam import Answer, Exam, Provenance, Setup, fair_order
-from lm_eval_ext.contract.verdicts import Scores, Verdict
 from lm_eval_ext.errors import InputError, Unavailable, require
 from lm_eval_ext.logs import log
 from lm_eval_ext.metrics.entities import pooled_f1
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import Readable
 from lm_eval_ext.sources.hub import model_folder
-from lm_eval_ext.sources.source import Source, digest
+from lm_eval_ext.sources.source import Source
 
 # Upstream goes by `phi` in its own short aliases. In a repository's name or a path, it must be a word.
 _PHI = re.compile(r"(?<![a-z])phi(?![a-z])|ecellm-s(?![a-z])", re.IGNORECASE)
@@ -39,7 +49,7 @@ class Options:
     phi_suffix: bool | None = None
 
 
-class ShoppingExam(Exam[Item]):
+class ShoppingExam(BenchmarkTask[Item]):
     takes_fewshot = True
 
     def __init__(self, task: str, source: Source, options: Options) -> None:
@@ -54,7 +64,7 @@ class ShoppingExam(Exam[Item]):
         }
         items = [item for rows in self.by_file.values() for item in rows]
         self.has_parts = not task_wise or short == "taskwise"
-        self.items = fair_order(items, lambda item: item.task)
+        self.items = stratified_shuffle(items, lambda item: item.task)
         wording = read_wording(data.root)
         if not task_wise and (options.use_letter_choices or options.use_task_specific_prompt):
             log.warning("%s keeps its own prompts: upstream has letters and task-specific ones only task-wise.", task)
@@ -91,7 +101,7 @@ class ShoppingExam(Exam[Item]):
         for metric in metrics & EMBEDDERS.keys():
             model_folder(EMBEDDERS[metric], self.root)
 
-    def begin(self, items: Sequence[Item], setup: Setup) -> None:
+    def begin(self, items: Sequence[Item], setup: RunContext) -> None:
         if self.options.phi_suffix is None:
             self.phi = bool(_PHI.search("/".join(Path(setup.model_name).parts[-3:])))
         self.format = replace(self.format, phi=bool(self.phi))
@@ -102,7 +112,7 @@ class ShoppingExam(Exam[Item]):
         if short := sorted({item.task for item in items if len(self.examples(item)) < setup.fewshot}):
             log.warning("These tasks have too few rows for %d examples: %s", setup.fewshot, ", ".join(short))
 
-    def converse(self, item: Item, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Item, setup: RunContext) -> Conversation[Answer]:
         examples = self.examples(item)
         content = (
             self.format.messages(item, examples, setup.fewshot_as_turns)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lm_eval_ext.api import Message
 from lm_eval_ext.benchmarks.shopping_mmlu.items import CHOICE, Item
 from lm_eval_ext.benchmarks.shopping_mmlu.wording import Wording
-from lm_eval_ext.contract.dialogue import Message
 
 LETTERS = "ABCD"
 SKILL_TOKENS = 100

@@ -6,10 +6,10 @@ import shutil
 import subprocess
 
 import pytest
-from made_runs import page_data, scored, write_run
 
 from lm_eval_ext.analysis.report import page
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
+from support.made_runs import page_data, scored, write_run
 
 MARKUP = [
     "</script><script>document.title = 'broken'</script>",

@@ -1,10 +1,10 @@
 import pytest
-from made_runs import command, scored, write_run
 
-from lm_eval_ext.analysis.report.entrants import enter
 from lm_eval_ext.analysis.report.failures import break_down
+from lm_eval_ext.analysis.report.labelled_runs import enter
 from lm_eval_ext.analysis.report.scores import Scores
-from lm_eval_ext.contract.verdicts import Verdict
+from lm_eval_ext.api import Verdict
+from support.made_runs import command, scored, write_run
 
 
 def accuracy(right, size=10):

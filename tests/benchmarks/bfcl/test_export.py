@@ -2,12 +2,12 @@ import csv
 import json
 
 import pytest
-from bfcl_support import golden_rows, read_lines, write_results
-from scripted import ScriptedLM
 
 from lm_eval_ext.benchmarks.bfcl.export import export
 from lm_eval_ext.results.record import read_run
-from lm_eval_ext.results.saved import score_saved
+from lm_eval_ext.runner.saved import score_saved
+from support.bfcl import golden_rows, read_lines, write_results
+from support.scripted import ScriptedLM
 
 
 def exported(results, folder, model):

@@ -6,12 +6,12 @@ import json
 from collections import defaultdict
 
 import pytest
-from bfcl_support import MULTI_TURN, SINGLE_TURN, exam, golden_rows, write_results
 
+from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.bfcl.categories import CATEGORIES
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
-from lm_eval_ext.contract.exam import Setup
-from lm_eval_ext.results.saved import score_saved
+from lm_eval_ext.runner.saved import score_saved
+from support.bfcl import MULTI_TURN, SINGLE_TURN, exam, golden_rows, write_results
 
 RUNS = {
     "v4_Qwen_Qwen3-8B": 4106,
@@ -110,10 +110,10 @@ def test_every_prompt_is_upstreams(shared):
     found = {}
     for name in [*SINGLE_TURN, *MULTI_TURN, "format_sensitivity"]:
         opened = exam(name)
-        opened.begin(opened.items, Setup())
+        opened.begin(opened.items, RunContext())
         for item in opened.items:
             keys = opened.styles(item) if name == "format_sensitivity" else [item.id]
-            for key, prompt in zip(keys, next(opened.converse(item, Setup())), strict=True):
+            for key, prompt in zip(keys, next(opened.converse(item, RunContext())), strict=True):
                 pairs = [[message["role"], message["content"]] for message in prompt.content]
                 found[key] = hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:16]
     golden = json.loads(gzip.decompress((shared / "benchmarks/bfcl/golden/prompt_digests.json.gz").read_bytes()))

@@ -1,7 +1,7 @@
 import pytest
-from scripted import ScriptedLM
 
 from lm_eval_ext.errors import InputError
+from support.scripted import ScriptedLM
 
 SMALL = {"pretrained": "HuggingFaceTB/SmolLM2-135M-Instruct", "dtype": "float32", "device": "cpu"}
 SAMPLE = {"data_dir": "sample"}

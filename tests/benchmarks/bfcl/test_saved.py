@@ -1,12 +1,12 @@
 import json
 
 import pytest
-from bfcl_support import golden_rows, write_lines, write_results
 
 from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.groups import weigh
-from lm_eval_ext.results.saved import score_saved
+from lm_eval_ext.runner.saved import score_saved
+from support.bfcl import golden_rows, write_lines, write_results
 
 SAMPLE = {"data_dir": "sample"}
 NAME = "BFCL_v4_irrelevance_result.json"

@@ -3,12 +3,12 @@ import json
 import statistics
 
 import pytest
-from judges import chat_server, fenced, strict, use_own_cache
-from scripted import ScriptedLM
 from transformers import AutoTokenizer
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.saved import score_saved, write_results
+from lm_eval_ext.runner.saved import score_saved, write_results
+from support.judges import chat_server, fenced, strict, use_own_cache
+from support.scripted import ScriptedLM
 
 ROWS = [
     {"instruction": "Name the red planet.", "input": "", "output": "Mars"},

@@ -1,12 +1,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from judges import fenced
 
+from lm_eval_ext.api import Reply, RunContext, drive
 from lm_eval_ext.benchmarks.custom.questions import Item, Question
 from lm_eval_ext.benchmarks.custom.rating import REQUEST, SCHEMA, judge_prompt, rate, read_rating
-from lm_eval_ext.contract.dialogue import Reply, drive
-from lm_eval_ext.contract.exam import Setup
+from support.judges import fenced
 
 ITEM = Item("a", Question("Add up.", "2, 3"), "5")
 FORMS = [
@@ -75,13 +74,13 @@ def test_ordinary_code_reaches_the_judge_unchanged():
 def rated(replies, **judge):
     prompts, replies = [], iter(replies)
     result = drive(
-        rate("Grade this.", "Five.", Setup(**judge)), lambda wave: (prompts.extend(wave), [next(replies)])[1]
+        rate("Grade this.", "Five.", RunContext(**judge)), lambda wave: (prompts.extend(wave), [next(replies)])[1]
     )
     return result, prompts
 
 
 def test_a_judge_that_can_be_constrained_is():
-    result, (prompt,) = rated([Reply('{"rating": 7}')], constrains=True)
+    result, (prompt,) = rated([Reply('{"rating": 7}')], supports_grammar=True)
     assert result == (7, ['{"rating": 7}'])
     assert prompt.constraint == {"json_schema": SCHEMA}
 

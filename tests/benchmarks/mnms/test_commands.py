@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 from click.testing import CliRunner
-from mnms_support import nodes, program, read_lines
 from PIL import Image
 
 from lm_eval_ext.benchmarks.mnms.scoring.likeness import Likeness
-from lm_eval_ext.cli import main
+from lm_eval_ext.cli.main import main
 from lm_eval_ext.results.samples import write_lines
+from support.mnms import nodes, program, read_lines
 
 HALF = nodes(("image crop left", {"image": "2329676.jpg"}))
 COUNT = nodes(("count", {"objects": [1, 2]}))

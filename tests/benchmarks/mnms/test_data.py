@@ -2,13 +2,13 @@ import json
 import shutil
 
 import pytest
-from mnms_support import nodes
 
 from lm_eval_ext.benchmarks.mnms import official
-from lm_eval_ext.catalog import open_exam
+from lm_eval_ext.catalog import load_task
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.samples import write_lines
 from lm_eval_ext.sources.source import locate
+from support.mnms import nodes
 
 PLAN = nodes(("get year fact", {"year": "1869"}))
 ROW = {"id": 1, "user_request": "1869?", "plan_str": str(PLAN)}
@@ -20,7 +20,7 @@ SPLIT = "test_human_verified_filtered.json"
 )
 def test_other_spellings_of_a_row_are_the_same_data(tmp_path, change):
     clean, other = (
-        open_exam("mnms_json", {"data_dir": write_lines(tmp_path / "own.jsonl", [row])})[0]
+        load_task("mnms_json", {"data_dir": write_lines(tmp_path / "own.jsonl", [row])})[0]
         for row in (ROW, ROW | change)
     )
     assert other.provenance == clean.provenance
@@ -41,13 +41,13 @@ def test_other_spellings_of_a_row_are_the_same_data(tmp_path, change):
 )
 def test_a_bad_row_is_named(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
-        open_exam("mnms_json", {"data_dir": write_lines(tmp_path / "own.jsonl", [ROW, ROW | {"id": 2} | change])})
+        load_task("mnms_json", {"data_dir": write_lines(tmp_path / "own.jsonl", [ROW, ROW | {"id": 2} | change])})
 
 
 def test_a_missing_split_lists_those_that_are_there(tmp_path):
     write_lines(tmp_path / "mine.json", [ROW])
     with pytest.raises(InputError, match="one of: mine"):
-        open_exam("mnms_json", {"data_dir": tmp_path})
+        load_task("mnms_json", {"data_dir": tmp_path})
 
 
 def test_changed_upstream_wording_is_refused(checkout):
@@ -56,7 +56,7 @@ def test_changed_upstream_wording_is_refused(checkout):
     file.unlink()
     file.write_text(text.replace("tool list", "list"))
     with pytest.raises(InputError, match="is not that of"):
-        open_exam("mnms_json", {"data_dir": checkout})
+        load_task("mnms_json", {"data_dir": checkout})
 
 
 def test_the_pins_are_those_of_upstreams_files(upstream):
@@ -74,6 +74,6 @@ def test_a_fetched_folder_is_official_when_moved_and_custom_when_edited(tmp_path
     official.fetch(tmp_path / "fetched")
     moved = shutil.move(tmp_path / "fetched", tmp_path / "moved")
     assert (len(asked), (moved / official.GOLD_RESULTS).read_bytes()) == (6 + 307, b"zip")
-    assert open_exam("mnms_json", {"data_dir": moved})[0].provenance.official_data
+    assert load_task("mnms_json", {"data_dir": moved})[0].provenance.official_data
     write_lines(moved / SPLIT, [ROW])
-    assert not open_exam("mnms_json", {"data_dir": moved})[0].provenance.official_data
+    assert not load_task("mnms_json", {"data_dir": moved})[0].provenance.official_data

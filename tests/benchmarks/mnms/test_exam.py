@@ -4,21 +4,20 @@ import json
 import re
 
 import pytest
-from mnms_support import nodes, play
-from scripted import ScriptedLM
 
+from lm_eval_ext.api import Reply, RunContext
 from lm_eval_ext.benchmarks.mnms.plans import as_program
-from lm_eval_ext.catalog import open_exam
-from lm_eval_ext.contract.dialogue import Reply
-from lm_eval_ext.contract.exam import Setup
+from lm_eval_ext.catalog import load_task
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.samples import write_lines
+from support.mnms import nodes, play
+from support.scripted import ScriptedLM
 
 FEEDBACK = {"data_dir": "sample", "verify": True, "execute": True}
 
 
 def perfect_planner():
-    items = open_exam("mnms_json", {"data_dir": "sample"})[0].items
+    items = load_task("mnms_json", {"data_dir": "sample"})[0].items
 
     def reply(prompt):
         plan = next(item.plan for item in items if item.text in prompt)
@@ -58,10 +57,10 @@ def test_a_model_that_cannot_constrain_is_refused(evaluate):
 
 
 def test_feedback_names_the_fault_and_the_history_grows():
-    exam, _ = open_exam("mnms_json", FEEDBACK | {"max_reply": 5})
+    exam, _ = load_task("mnms_json", FEEDBACK | {"max_reply": 5})
     plans = [nodes(("get year fact", {name: value})) for name, value in [("yr", "1"), ("year", "soon")]]
     replies = ["oops", *(json.dumps({"nodes": plan}) for plan in plans), Reply(too_long=True)]
-    answer, prompts = play(exam.converse(exam.items[0], Setup()), replies)
+    answer, prompts = play(exam.converse(exam.items[0], RunContext()), replies)
     parsing, verification, execution = (turn["content"] for turn in prompts[-1].content[3::2])
     assert "not valid JSON" in parsing
     assert "no argument yr for get year fact" in verification
@@ -72,18 +71,18 @@ def test_feedback_names_the_fault_and_the_history_grows():
 def test_alternatives_are_opt_in():
     scores = []
     for alternatives in (False, True):
-        exam, _ = open_exam("mnms_json", {"data_dir": "sample", "alternatives": alternatives})
+        exam, _ = load_task("mnms_json", {"data_dir": "sample", "alternatives": alternatives})
         item = next(item for item in exam.items if item.id == "9")
-        answer, _ = play(exam.converse(item, Setup()), [json.dumps({"nodes": item.alternatives[0]})])
+        answer, _ = play(exam.converse(item, RunContext()), [json.dumps({"nodes": item.alternatives[0]})])
         scores += [(verdict.score, verdict.error) for verdict in exam.score([item], [answer]).verdicts]
     assert scores == [(0.5, "wrong tool"), (1, None)]
 
 
 def test_a_call_that_the_official_rules_overlook_is_named():
-    exam, _ = open_exam("mnms_code", {"data_dir": "sample"})
+    exam, _ = load_task("mnms_code", {"data_dir": "sample"})
     item = next(item for item in exam.items if item.id == "2")
     answer, _ = play(
-        exam.converse(item, Setup()), ["```python\ndef solve():\n    return get_year_fact(year=1869)\n```"]
+        exam.converse(item, RunContext()), ["```python\ndef solve():\n    return get_year_fact(year=1869)\n```"]
     )
     scores = exam.score([item], [answer])
     assert [(verdict.score, verdict.error) for verdict in scores.verdicts] == [(0, "unread step")]
@@ -92,7 +91,7 @@ def test_a_call_that_the_official_rules_overlook_is_named():
 
 def test_real_tools_without_media_are_refused_before_generation():
     with pytest.raises(InputError, match="media_dir"):
-        open_exam("mnms_json", {"data_dir": "sample", "tools": "real"})[0].check()
+        load_task("mnms_json", {"data_dir": "sample", "tools": "real"})[0].check()
 
 
 def test_all_modes_run_on_a_real_small_model_with_feedback(evaluate):

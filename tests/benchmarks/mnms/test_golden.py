@@ -7,8 +7,8 @@ import sys
 from dataclasses import asdict
 
 import pytest
-from mnms_support import play, read_lines
 
+from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.mnms.dialogue import Planner
 from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
 from lm_eval_ext.benchmarks.mnms.execution.folders import Stored
@@ -22,9 +22,9 @@ from lm_eval_ext.benchmarks.mnms.scoring.metrics import as_percent, best_match, 
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 from lm_eval_ext.benchmarks.mnms.verifier import faults
 from lm_eval_ext.benchmarks.mnms.wording import own_wording
-from lm_eval_ext.catalog import open_exam
-from lm_eval_ext.contract.exam import Setup
+from lm_eval_ext.catalog import load_task
 from lm_eval_ext.results.statistics import estimate
+from support.mnms import play, read_lines
 
 WORDING = own_wording()
 
@@ -38,7 +38,7 @@ def mode_of(vector):
 
 
 def scored(golden, run):
-    exam, _ = open_exam(f"mnms_{run['format']}", {"data_dir": golden / run["gold"]})
+    exam, _ = load_task(f"mnms_{run['format']}", {"data_dir": golden / run["gold"]})
     answers = exam.read_answers(golden / run["predictions"])
     return exam.score(exam.items, [answers[item.id] for item in exam.items]), answers
 
@@ -179,8 +179,8 @@ def test_prompts_and_feedback_have_upstreams_hashes(golden, checkout):
     hashes = json.loads((golden / "prompt_hashes.json").read_text())
     (checkout / "one.json").write_text(json.dumps({"id": 1, "user_request": hashes["query"]}))
     for mode, name in ("json", "json_multi"), ("step", "json_step"), ("code", "code"):
-        exam, _ = open_exam(f"mnms_{mode}", {"data_dir": checkout, "split": "one"})
-        (prompt,) = next(exam.converse(exam.items[0], Setup(chat_api=True)))
+        exam, _ = load_task(f"mnms_{mode}", {"data_dir": checkout, "split": "one"})
+        (prompt,) = next(exam.converse(exam.items[0], RunContext(chat_api=True)))
         assert (sha256(prompt.content[1]["content"]), prompt.stop) == (hashes[name]["sha256"], [])
     for vector in hashes["feedback"]:
         finding = Finding(vector["stage"], vector["ok"], vector["message"], vector["error_code"])
@@ -190,8 +190,8 @@ def test_prompts_and_feedback_have_upstreams_hashes(golden, checkout):
 
 def test_the_system_message_completes_the_official_wording(golden, checkout, upstream):
     shutil.copytree(upstream("autogen") / "autogen" / "agentchat", checkout / "autogen" / "agentchat")
-    exam, _ = open_exam("mnms_json", {"data_dir": checkout})
-    (prompt,) = next(exam.converse(exam.items[0], Setup()))
+    exam, _ = load_task("mnms_json", {"data_dir": checkout})
+    (prompt,) = next(exam.converse(exam.items[0], RunContext()))
     expected = json.loads((golden / "prompt_hashes.json").read_text())["system_message"]["sha256"]
     assert (prompt.content[0]["role"], sha256(prompt.content[0]["content"])) == ("system", expected)
     assert exam.provenance.official_wording

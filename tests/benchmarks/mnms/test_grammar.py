@@ -3,12 +3,12 @@ import random
 
 import pytest
 from llguidance import LLMatcher, LLTokenizer
-from mnms_support import nodes
 
 from lm_eval_ext.benchmarks.mnms.data import read_requests
 from lm_eval_ext.benchmarks.mnms.grammar import plan_grammar
 from lm_eval_ext.benchmarks.mnms.parsing import json_plan
 from lm_eval_ext.benchmarks.mnms.verifier import faults
+from support.mnms import nodes
 
 BYTES = LLTokenizer("byte")
 

@@ -5,16 +5,15 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reform_support import data_file, editing, figures, open_exam, sit
 
+from lm_eval_ext.api import Likelihood, Reply, RunContext
 from lm_eval_ext.benchmarks.reform.copies import Examiner
 from lm_eval_ext.benchmarks.reform.datasets import datasets
 from lm_eval_ext.benchmarks.reform.items import Item, Question
 from lm_eval_ext.benchmarks.reform.options import Options
 from lm_eval_ext.benchmarks.reform.wording.own import own_script
-from lm_eval_ext.contract.dialogue import Likelihood, Reply
-from lm_eval_ext.contract.exam import Setup
 from lm_eval_ext.errors import InputError
+from support.reform import data_file, editing, figures, load_task, sit
 
 CHOICE = [name for name, dataset in datasets().items() if dataset.has_options]
 OPTIONS = st.fixed_dictionaries(
@@ -51,7 +50,7 @@ def knowing(exam):
 @settings(max_examples=300)
 @given(st.sampled_from(CHOICE), st.sampled_from(["", "_likelihood"]), OPTIONS, st.integers(1, 3), st.randoms())
 def test_the_gold_stays_right_under_every_shuffle_copy_count_and_batch(name, suffix, options, window, random):
-    exam = open_exam(name + suffix, **options)
+    exam = load_task(name + suffix, **options)
     answers = dict(zip((item.id for item in exam.items), sit(exam, knowing(exam)), strict=True))
     items = random.sample(exam.items, random.randint(1, len(exam.items)))
 
@@ -75,8 +74,8 @@ def test_any_options_keep_their_one_gold(texts, gold, pooled, options):
 
 def test_defaults_are_the_protocols():
     def prompts(name):
-        exam = open_exam(name)
-        return next(exam.converse(exam.items[0], Setup()))
+        exam = load_task(name)
+        return next(exam.converse(exam.items[0], RunContext()))
 
     choices = prompts("vqa_v2")
     assert len({prompt.content[0]["content"] for prompt in choices}) == len(choices) == 5
@@ -91,7 +90,7 @@ def test_defaults_are_the_protocols():
 
 def test_the_gold_lands_evenly_and_the_seed_moves_it():
     def places(seed):
-        exam = open_exam("gqa", copies=100, seed=seed)
+        exam = load_task("gqa", copies=100, seed=seed)
         return [copy.gold for item in exam.items for copy in exam.copies(item, 0, ())]
 
     assert all(50 < count < 100 for count in Counter(places(0)).values())
@@ -102,7 +101,7 @@ def test_the_caption_fills_its_slot_without_rotation_too(folder):
     with editing(data_file(folder, "mscoco_itm")) as contents:
         for record in contents["data"]:
             record["anno"] = "a {curly} {} caption"
-    exam = open_exam("mscoco_itm", folder, rotate_instructions=False)
+    exam = load_task("mscoco_itm", folder, rotate_instructions=False)
     asked = [{copy.question for copy in exam.copies(item, 0, ())} for item in exam.items]
     assert [len(questions) for questions in asked] == [1, 1, 1]
     assert all('"a {curly} {} caption"' in question for (question,) in asked)
@@ -117,31 +116,31 @@ def test_the_caption_fills_its_slot_without_rotation_too(folder):
     ],
 )
 def test_each_source_of_instability_is_measured_alone(reply, unstable):
-    exam = open_exam("tdiuc_color", instability_by=["instruction", "order", "mark"])
+    exam = load_task("tdiuc_color", instability_by=["instruction", "order", "mark"])
     found = figures(exam.score(exam.items, sit(exam, lambda prompt: Reply(reply(prompt)))))
     assert {source for source in ("instruction", "order", "mark") if found[f"instability_{source}"]} == unstable
-    plain = open_exam("tdiuc_color")
+    plain = load_task("tdiuc_color")
     assert figures(plain.score(plain.items, sit(plain, lambda prompt: Reply(reply(prompt))))).items() <= found.items()
 
 
 @pytest.mark.parametrize(("reduction", "chosen"), [("sum", 0), ("mean", 1)])
 def test_likelihoods_are_summed_or_averaged_and_ties_go_to_the_first(reduction, chosen):
-    exam = open_exam("gqa_likelihood", likelihood_reduction=reduction, copies=1)
+    exam = load_task("gqa_likelihood", likelihood_reduction=reduction, copies=1)
     reply = Reply(likelihoods=[Likelihood(-2, 1), Likelihood(-3, 3), Likelihood(-3, 3), Likelihood(-2, 1)])
     assert sit(exam, lambda prompt: reply)[0][0]["prediction"] == chosen
 
 
 @pytest.mark.parametrize("reply", [Reply(too_long=True), Reply(likelihoods=[Likelihood(math.nan, 1)] * 4)])
 def test_no_likelihoods_is_no_choice(reply):
-    exam = open_exam("gqa_likelihood")
+    exam = load_task("gqa_likelihood")
     verdicts = exam.score(exam.items, sit(exam, lambda prompt: reply)).verdicts
     assert {(verdict.score, verdict.parsed, verdict.error) for verdict in verdicts} == {(0, False, "no_reply")}
 
 
 @pytest.mark.parametrize(("turn", "opening", "gap"), [("{}: {}\n", "A:", " "), ("<{}>\n{}</>", "<A>\n", "")])
 def test_an_option_is_scored_as_the_template_would_write_it(turn, opening, gap):
-    setup = Setup(render=lambda messages, tools: "".join(turn.format(*m.values()) for m in messages) + opening)
-    exam = open_exam("mscoco_itm_likelihood")
+    setup = RunContext(render=lambda messages, tools: "".join(turn.format(*m.values()) for m in messages) + opening)
+    exam = load_task("mscoco_itm_likelihood")
     assert sorted(next(exam.converse(exam.items[0], setup))[0].continuations) == [f"{gap}no", f"{gap}yes"]
 
 
@@ -149,8 +148,8 @@ def test_more_options_than_marks_are_refused_before_the_run(folder):
     with editing(data_file(folder, "gqa")) as contents:
         contents["data"][0]["answer_options"] += [f"extra {number}" for number in range(8)]
     with pytest.raises(InputError, match="has 12 options, and the marks 'number' reach to 9"):
-        open_exam("gqa", folder, marks="number")
-    exam = open_exam("gqa", folder, marks="random", copies=20)
+        load_task("gqa", folder, marks="number")
+    exam = load_task("gqa", folder, marks="random", copies=20)
     assert figures(exam.score(exam.items, sit(exam, knowing(exam))))["score"] == 1
 
 
@@ -158,7 +157,7 @@ def test_a_dialogue_of_twelve_rounds_goes_in_order_on_its_own_answers(folder):
     with editing(data_file(folder, "visdial")) as contents:
         for dialogue in contents["data"]["dialogs"]:
             dialogue["dialog"] = dialogue["dialog"][:1] * 12
-    exam, prompts = open_exam("visdial", folder, in_context=False), []
+    exam, prompts = load_task("visdial", folder, in_context=False), []
 
     def reply(prompt):
         prompts.append(prompt)

@@ -8,13 +8,13 @@ from urllib.parse import unquote
 
 import huggingface_hub.constants
 import pytest
-from reform_support import data_file, editing, open_exam
 
 from lm_eval_ext.benchmarks.reform import folder as folders
 from lm_eval_ext.benchmarks.reform.wording import official
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.download import Pin
-from lm_eval_ext.sources.source import digest
+from support.reform import data_file, editing, load_task
 
 INSTRUCTIONS = [f"Served instruction {number}." for number in range(5)]
 WORDING = f"instructions = {INSTRUCTIONS}".encode()
@@ -62,30 +62,30 @@ def hub(folder, monkeypatch):
 
 
 def test_a_task_downloads_its_own_files_once_at_the_pinned_revision(hub):
-    exam = open_exam("mscoco_oc", None)
+    exam = load_task("mscoco_oc", None)
     assert (exam.provenance.official_data, exam.provenance.official_wording) == (True, True)
     assert list(exam.examiner.script.instructions) == INSTRUCTIONS
-    assert open_exam("mscoco_oc", None).provenance == exam.provenance
+    assert load_task("mscoco_oc", None).provenance == exam.provenance
     assert sorted(hub) == ["/wording.py", *sorted(f"huggingface_data/{name}" for name in exam.dataset.files)]
 
 
 def test_a_failed_download_says_how_to_go_on(hub, folder):
     data_file(folder, "cifar10").unlink()
     with pytest.raises(InputError, match=r"(?s)Could not download CIFAR10.*lm-eval-ext fetch reform --to DIR"):
-        open_exam("cifar10", None)
+        load_task("cifar10", None)
 
 
 def test_a_fetched_folder_is_official_when_moved_until_it_is_edited(hub, tmp_path):
     folders.fetch(tmp_path / "fetched")
     assert len(hub) == len(set(hub)) == 65
     moved = shutil.move(tmp_path / "fetched", tmp_path / "moved")
-    provenance = open_exam("cifar10", moved).provenance
+    provenance = load_task("cifar10", moved).provenance
     assert (provenance.official_data, provenance.official_wording) == (True, True)
 
     with editing(data_file(moved, "cifar10")) as records:
         records[0]["answer"] = 3
-    assert not open_exam("cifar10", moved).provenance.official_data
+    assert not load_task("cifar10", moved).provenance.official_data
 
     folders.fetch(moved)
     assert hub[65:] == ["huggingface_data/CIFAR10/cifar10_test_10p.json"]
-    assert open_exam("cifar10", moved).provenance == provenance
+    assert load_task("cifar10", moved).provenance == provenance

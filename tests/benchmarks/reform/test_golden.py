@@ -7,8 +7,8 @@ from statistics import fmean
 
 import pytest
 from PIL import Image
-from reform_support import figures, in_file_order, open_exam, pixels, sit
 
+from lm_eval_ext.api import Likelihood, Reply
 from lm_eval_ext.benchmarks.reform.attempts import Attempt, vote
 from lm_eval_ext.benchmarks.reform.copies import ANSWER_PREFIX, MARKS, Copy, with_options
 from lm_eval_ext.benchmarks.reform.exam import RecordedExam
@@ -16,9 +16,9 @@ from lm_eval_ext.benchmarks.reform.images import outline
 from lm_eval_ext.benchmarks.reform.options import Options
 from lm_eval_ext.benchmarks.reform.scoring import captions
 from lm_eval_ext.benchmarks.reform.scoring.reading import judge_reading, normalise_kie
-from lm_eval_ext.contract.dialogue import Likelihood, Reply
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.saved import score_saved
+from lm_eval_ext.runner.saved import score_saved
+from support.reform import figures, in_file_order, load_task, pixels, sit
 
 TASKS = {"SingleChoice": "vqa_v2", "OCROpenEnded": "ic15", "KIEOpenEnded": "funsd", "Generation": "mscoco_caption"}
 
@@ -45,7 +45,7 @@ def test_the_loader_gives_upstreams_questions_options_golds_and_pixels(golden):
     for case in golden("loader"):
         given, expected = case["input"], case["expected"]
         if given["dataset"] not in asked:
-            exam = open_exam(given["dataset"], shuffle_options=False, online=False, copies=5)
+            exam = load_task(given["dataset"], shuffle_options=False, online=False, copies=5)
             asked[given["dataset"]] = [
                 (item, question, exam.copies(item, round, ()))
                 for item in in_file_order(exam)
@@ -99,7 +99,7 @@ def test_prompts_are_assembled_as_upstreams_are(golden):
 def test_dialogues_carry_upstreams_history(golden):
     for case in golden("dialogue"):
         given = case["input"]
-        exam = open_exam(
+        exam = load_task(
             "visdial" + "_likelihood" * (given["method"] == "likelihood"),
             shuffle_options=given["shuffle"],
             marks=given["mark"],

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from reform_support import data_file, editing, encoded, in_file_order, open_exam, pixels
 
 from lm_eval_ext import catalog
 from lm_eval_ext.benchmarks.reform import skeleton
 from lm_eval_ext.benchmarks.reform.datasets import datasets
 from lm_eval_ext.errors import InputError, Unavailable
+from support.reform import data_file, editing, encoded, in_file_order, load_task, pixels
 
 
 def contents_of(exam):
@@ -25,7 +25,7 @@ def test_the_declarations_agree_with_the_catalog(shared):
         dataset = datasets()[entry["id"]]
         assert sorted(f"huggingface_data/{name}" for name in dataset.files) == sorted(entry["files"].values())
         assert (dataset.formulation, dataset.header) == (entry["formulation"], entry["header"])
-        assert open_exam(dataset.id).examiner.count == entry["duplication"]
+        assert load_task(dataset.id).examiner.count == entry["duplication"]
         for method, suffix in ("generation", ""), ("likelihood", "_likelihood"):
             group = catalog.leaves(f"reform_{entry['dimension'].lower()}{suffix}")
             assert (f"reform_{dataset.id}{suffix}" in group) == (method in entry["methods"])
@@ -40,7 +40,7 @@ def test_the_totals_weigh_eight_and_six_dimensions_equally():
 def test_a_real_record_of_the_hub_loads(recorded, folder):
     record = json.loads((recorded / "flickr30k_first_record.json").read_text())
     data_file(folder, "flickr30k").write_text(json.dumps({"dataset_name": "flickr30k", "data": [record]}))
-    (item,) = open_exam("flickr30k", folder).items
+    (item,) = load_task("flickr30k", folder).items
     assert (item.scene.load().size, len(item.questions[0].gold)) == ((500, 375), 5)
 
 
@@ -64,7 +64,7 @@ SAVED_AS = {
 def test_a_file_saved_in_another_form_reads_the_same(folder, form):
     path = data_file(folder, "mscoco_mos")
     path.write_bytes(SAVED_AS[form](json.loads(path.read_text())))
-    assert contents_of(open_exam("mscoco_mos", folder)) == contents_of(open_exam("mscoco_mos"))
+    assert contents_of(load_task("mscoco_mos", folder)) == contents_of(load_task("mscoco_mos"))
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -72,7 +72,7 @@ def test_a_file_saved_in_another_form_reads_the_same(folder, form):
 def test_text_that_looks_like_an_image_field_stays_text(folder, text):
     with editing(data_file(folder, "gqa")) as contents:
         contents["data"][0]["question"] = text
-    first = in_file_order(open_exam("gqa", folder))[0]
+    first = in_file_order(load_task("gqa", folder))[0]
     assert first.questions[0].phrasings == (text,)
     assert first.scene.load().size == (96, 64)
 
@@ -80,17 +80,17 @@ def test_text_that_looks_like_an_image_field_stays_text(folder, text):
 def test_every_layout_of_a_folder_is_the_same_data(folder, tmp_path):
     checkout = shutil.copytree(folder, tmp_path / "checkout/ReForm-Eval-Data").parent
     places = ("sample", folder, folder / "huggingface_data", checkout, data_file(folder, "tdiuc_color"))
-    assert len({open_exam("tdiuc_color", place).provenance.data for place in places}) == 1
+    assert len({load_task("tdiuc_color", place).provenance.data for place in places}) == 1
 
 
 def test_other_pixels_are_other_data_and_another_picture(folder):
     with editing(data_file(folder, "mscoco_goi")) as contents:
         first, second, third = contents["data"]
         second["image"], third["image"], third["bbox"] = first["image"], first["image"], [1, 1, 9, 9]
-    exam = open_exam("mscoco_goi", folder)
+    exam = load_task("mscoco_goi", folder)
     keys = [exam.picture(item).key for item in in_file_order(exam)]
     assert keys[0] == keys[1] != keys[2]
-    assert exam.provenance.data != open_exam("mscoco_goi").provenance.data
+    assert exam.provenance.data != load_task("mscoco_goi").provenance.data
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_a_bad_record_is_named_with_its_file(folder, name, change, message):
     with editing(data_file(folder, name)) as contents:
         contents["data"][1] |= change
     with pytest.raises(InputError, match=message) as error:
-        open_exam(name, folder)
+        load_task(name, folder)
     assert str(data_file(folder, name)) in str(error.value)
 
 
@@ -122,7 +122,7 @@ def test_a_mismatch_names_the_fields_expected_and_found(folder):
     with editing(data_file(folder, "medic")) as contents:
         contents["data"][0]["label"] = contents["data"][0].pop("gt")
     with pytest.raises(InputError, match=r"'gt' is missing\. Expected: img, options, gt\. Found: img, options, label"):
-        open_exam("medic", folder)
+        load_task("medic", folder)
 
 
 @pytest.mark.parametrize(
@@ -138,21 +138,21 @@ def test_a_mismatch_names_the_fields_expected_and_found(folder):
 def test_a_bad_file_is_refused_with_its_cause(folder, text, message):
     data_file(folder, "snli_ve").write_text(text)
     with pytest.raises(InputError, match=message):
-        open_exam("snli_ve", folder)
+        load_task("snli_ve", folder)
 
 
 def test_a_missing_file_leaves_only_its_task_out(folder):
     (folder / "huggingface_data/TDIUC/choice_list/color.json").unlink()
     with pytest.raises(Unavailable, match=r"TDIUC-Color needs .*color\.json"):
-        open_exam("tdiuc_color", folder)
-    assert open_exam("tdiuc_scene", folder).items
+        load_task("tdiuc_color", folder)
+    assert load_task("tdiuc_scene", folder).items
 
 
 def test_repeated_ids_and_repeated_golds_are_kept_apart(folder):
     with editing(data_file(folder, "clevr")) as contents:
         for record in contents["data"]:
             record |= {"question_id": 7, "answer_options": ["a", "b", "a"], "answer": 2}
-    items = in_file_order(open_exam("clevr", folder))
+    items = in_file_order(load_task("clevr", folder))
     assert [(item.id, item.questions[0].options) for item in items] == [(i, ("a", "b")) for i in ("7", "7~2", "7~3")]
 
 
@@ -175,11 +175,11 @@ def test_raw_files_take_their_images_from_a_folder(folder, tmp_path, name, field
     path = tmp_path / "raw.json"
     path.write_text(json.dumps(raw))
     for image_dir in str(tmp_path / "images"), {name: str(tmp_path / "images")}:
-        exam = open_exam(name, path, image_dir=image_dir)
+        exam = load_task(name, path, image_dir=image_dir)
         exam.check()
-        assert contents_of(exam) == contents_of(open_exam(name))
+        assert contents_of(exam) == contents_of(load_task(name))
     with pytest.raises(InputError, match="Set image_dir"):
-        open_exam(name, path).check()
+        load_task(name, path).check()
 
 
 def test_an_image_name_cannot_leave_its_folder(folder, tmp_path):
@@ -188,7 +188,7 @@ def test_an_image_name_cannot_leave_its_folder(folder, tmp_path):
         with editing(data_file(folder, "cifar10")) as records:
             records[0]["image"] = name
         with pytest.raises(InputError, match="is not in"):
-            open_exam("cifar10", folder, image_dir=str(folder)).check()
+            load_task("cifar10", folder, image_dir=str(folder)).check()
 
 
 def test_raw_tdiuc_files_are_thinned_as_upstream_thins_them(folder):
@@ -198,7 +198,7 @@ def test_raw_tdiuc_files_are_thinned_as_upstream_thins_them(folder):
     path = data_file(folder, "tdiuc_color")
     path.write_text(json.dumps({"questions": questions}))
     path.with_name("TDIUC_val_anns.json").write_text(json.dumps({"annotations": notes}))
-    items = in_file_order(open_exam("tdiuc_color", folder))
+    items = in_file_order(load_task("tdiuc_color", folder))
     assert [item.scene.stored.name for item in items] == [f"COCO_val2014_00000000{n}.jpg" for n in (1000, 1100, 1200)]
 
 
@@ -212,23 +212,23 @@ def large(folder):
 
 def test_a_large_file_is_never_held_in_memory_and_is_read_through_once(folder, large, monkeypatch):
     tracemalloc.start()
-    first = open_exam("docvqa", folder)
+    first = load_task("docvqa", folder)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < large.stat().st_size / 8
 
     monkeypatch.setattr(skeleton, "_scan", None)
-    again = open_exam("docvqa", folder)
+    again = load_task("docvqa", folder)
     again.check()
     assert (again.provenance, contents_of(again)[:2]) == (first.provenance, contents_of(first)[:2])
 
 
 def test_a_changed_file_is_read_again_and_never_shown_under_its_old_index(folder, large):
-    before = open_exam("docvqa", folder)
+    before = load_task("docvqa", folder)
     status = large.stat()
     with editing(large) as contents:
         contents["data"][0]["answer"] = "a longer answer"
     os.utime(large, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert in_file_order(open_exam("docvqa", folder))[0].questions[0].gold == ("a longer answer",)
+    assert in_file_order(load_task("docvqa", folder))[0].questions[0].gold == ("a longer answer",)
     with pytest.raises(InputError, match="has changed since it was opened"):
         in_file_order(before)[1].scene.load()

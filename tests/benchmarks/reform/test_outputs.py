@@ -2,12 +2,12 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from reform_support import editing
 
 from lm_eval_ext.benchmarks.reform import examples
-from lm_eval_ext.cli import main
+from lm_eval_ext.cli.main import main
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.saved import score_saved
+from lm_eval_ext.runner.saved import score_saved
+from support.reform import editing
 
 COLOURS = "TDIUC_SingleChoice_generation_llava_7b.json"
 

@@ -10,14 +10,14 @@ import pytest
 import torch
 from click.testing import CliRunner
 from PIL import Image
-from reform_support import open_exam, pixels
-from scripted import ScriptedLM
-from vision_support import SMOLVLM, save_vlm
 
 from lm_eval_ext import catalog
-from lm_eval_ext.cli import main
+from lm_eval_ext.cli.main import main
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.saved import score_saved, write_results
+from lm_eval_ext.runner.saved import score_saved, write_results
+from support.reform import load_task, pixels
+from support.scripted import ScriptedLM
+from support.vision import SMOLVLM, save_vlm
 
 SAMPLE = {"data_dir": "sample"}
 SHAPES = ["reform_vqa_v2", "reform_tdiuc_color", "reform_grounded_ic15", "reform_nocaps", "reform_visdial"]
@@ -107,7 +107,7 @@ def test_a_chat_api_is_sent_the_very_pixels(evaluate):
 
     first, *later = bodies[0]["messages"]
     sent = Image.open(io.BytesIO(base64.b64decode(first["content"][0]["image_url"]["url"].partition(",")[2])))
-    assert pixels(sent) == pixels(open_exam("refcoco").items[0].scene.load())
+    assert pixels(sent) == pixels(load_task("refcoco").items[0].scene.load())
     assert [type(message["content"]) for message in later] == [str, str]
     assert (len(bodies), results["results"]["reform_refcoco"]["hit_rate,none"]) == (5, 1)
 
@@ -119,7 +119,7 @@ def test_smolvlm_agrees_with_plain_transformers_on_every_shape(evaluate):
     results = evaluate(lm, SHAPES + LIKELIHOODS, limit=1, metadata=SAMPLE | {"reform": {"copies": 2}})
     assert lm.describe()["images"] == "engine"
     for task, (line,) in results["samples"].items():
-        exam = open_exam(task.removeprefix("reform_"))
+        exam = load_task(task.removeprefix("reform_"))
         image = exam.items[0].scene.load()
         # The last copy of the last round, which leans most on what the engine has kept.
         (text, settings), reply = line["arguments"][-1], line["filtered_resps"][-1]

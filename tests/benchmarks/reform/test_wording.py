@@ -3,12 +3,12 @@ import json
 import shutil
 
 import pytest
-from reform_support import open_exam
 
 from lm_eval_ext import catalog
 from lm_eval_ext.benchmarks.reform.wording import official
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.source import PACKAGE
+from support.reform import load_task
 
 
 def short_hash(value):
@@ -20,7 +20,7 @@ def test_instructions_and_examples_have_the_catalogs_hashes(shared, upstream):
     assert all(pin.is_at(checkout / pin.path) for pin in official.pins())
     for entry in json.loads((shared / "benchmarks/reform/catalog.json").read_text())["datasets"]:
         for method in entry["methods"]:
-            exam = open_exam(entry["id"] + "_likelihood" * (method == "likelihood"), wording_dir=str(checkout))
+            exam = load_task(entry["id"] + "_likelihood" * (method == "likelihood"), wording_dir=str(checkout))
             script = exam.examiner.script
             instructions = list(script.instructions)
             assert exam.provenance.official_wording
@@ -38,7 +38,7 @@ def test_instructions_and_examples_have_the_catalogs_hashes(shared, upstream):
 
 def test_a_recorded_prompt_has_the_same_instruction_and_example(recorded, upstream):
     record = json.loads(next(recorded.glob("TDIUC*")).read_text())[0]
-    exam = open_exam("tdiuc_color_likelihood", wording_dir=str(upstream("reform")))
+    exam = load_task("tdiuc_color_likelihood", wording_dir=str(upstream("reform")))
     copy = exam.copies(exam.items[0], 0, ())[0]
     assert [copy.instruction, *copy.history] == [record["instruct"], *(turn["value"] for turn in record["history"])]
 
@@ -47,18 +47,18 @@ def test_a_checkout_supplies_wording_and_an_edited_one_is_refused(folder, upstre
     path = folder / official.pin("claim").path
     path.parent.mkdir(parents=True)
     shutil.copyfile(upstream("reform") / official.pin("claim").path, path)
-    exam = open_exam("mocheg", folder)
+    exam = load_task("mocheg", folder)
     assert (exam.provenance.official_wording, exam.provenance.official_data) == (True, False)
     assert exam.copies(exam.items[0], 0, ())[0].question.count("Claim: ") == 1
     path.write_text(path.read_text().replace("Utilizing", "Using"))
     with pytest.raises(InputError, match="lacks the wording of MOCHEG"):
-        open_exam("mocheg", folder)
+        load_task("mocheg", folder)
 
 
 def test_the_pack_holds_none_of_upstreams_sentences(upstream):
     own = "".join(p.read_text() for p in (PACKAGE / "benchmarks/reform").rglob("*") if p.suffix in (".py", ".yaml"))
     for task in catalog.leaves("reform") + catalog.leaves("reform_likelihood"):
-        script = open_exam(task.removeprefix("reform_"), wording_dir=str(upstream("reform"))).examiner.script
+        script = load_task(task.removeprefix("reform_"), wording_dir=str(upstream("reform"))).examiner.script
         assert not [
             text for text in (*script.instructions, *script.example[:1], script.question) if text and text in own
         ]
@@ -66,7 +66,7 @@ def test_the_pack_holds_none_of_upstreams_sentences(upstream):
 
 def test_without_upstreams_files_every_task_has_five_instructions_of_the_packs_own():
     for task in catalog.leaves("reform") + catalog.leaves("reform_likelihood"):
-        exam = open_exam(task.removeprefix("reform_"))
+        exam = load_task(task.removeprefix("reform_"))
         instructions = exam.examiner.script.instructions
         assert (len(set(instructions)), exam.provenance.official_wording) == (5, False)
         assert {text.count("{}") for text in instructions} == {"slot" in exam.dataset.fields}
@@ -75,4 +75,4 @@ def test_without_upstreams_files_every_task_has_five_instructions_of_the_packs_o
 
 def test_a_wrong_wording_dir_is_refused(tmp_path):
     with pytest.raises(InputError, match="wording_dir must name a checkout"):
-        open_exam("gqa", wording_dir=str(tmp_path))
+        load_task("gqa", wording_dir=str(tmp_path))

@@ -3,21 +3,21 @@ import json
 import shutil
 
 import pytest
-from scripted import ScriptedLM
 
 from lm_eval_ext import catalog
-from lm_eval_ext.contract.exam import Setup
+from lm_eval_ext.api import RunContext
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.source import locate
+from support.scripted import ScriptedLM
 
 SAMPLE = locate("shopping_mmlu", "sample").root
 ROW = {"input_field": "q", "output_field": 1, "task_name": "t", "task_type": "multiple-choice", "metric": "accuracy"}
 
 
 def prompts(task, options, **setup):
-    exam, _ = catalog.open_exam(f"shopping_mmlu_{task}", options)
-    exam.begin(exam.items, Setup(**setup))
-    return {item.id: next(exam.converse(item, Setup(**setup)))[0] for item in exam.items}
+    exam, _ = catalog.load_task(f"shopping_mmlu_{task}", options)
+    exam.begin(exam.items, RunContext(**setup))
+    return {item.id: next(exam.converse(item, RunContext(**setup)))[0] for item in exam.items}
 
 
 def skill_folder(folder, *rows):
@@ -81,7 +81,7 @@ def test_perfect_replies_score_one_in_both_modes(evaluate, options):
     options = {"data_dir": "sample", **options}
     golds = {}
     for task in ("skill1", "skill2", "skill3", "skill4", "taskwise"):
-        exam, _ = catalog.open_exam(f"shopping_mmlu_{task}", options)
+        exam, _ = catalog.load_task(f"shopping_mmlu_{task}", options)
         golds |= {exam.format.text(item): exam.format.gold(item) for item in exam.items}
     model = ScriptedLM(golds.__getitem__)
     rows = evaluate(model, ["shopping_mmlu", "shopping_mmlu_taskwise"], metadata={"shopping_mmlu": options})["results"]
@@ -105,7 +105,7 @@ def test_an_archive_reads_as_its_folder(tmp_path):
 
 
 def test_a_limit_samples_the_tasks_evenly(real):
-    exam, _ = catalog.open_exam("shopping_mmlu_skill1", {"data_dir": real})
+    exam, _ = catalog.load_task("shopping_mmlu_skill1", {"data_dir": real})
     assert len({item.task for item in exam.items[:18]}) == 18
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lm_eval_ext.benchmarks.shopping_mmlu.items import CHOICE, Item
 from lm_eval_ext.benchmarks.shopping_mmlu.scoring import RULES, Mode, mark_all
-from lm_eval_ext.results.saved import score_saved
+from lm_eval_ext.runner.saved import score_saved
 
 
 def item(metric, gold, choices=()):

@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 
 from click.testing import CliRunner
-from loopback import serving
 
 from lm_eval_ext import catalog
 from lm_eval_ext.benchmarks.shopping_mmlu import upstream
-from lm_eval_ext.cli import main
+from lm_eval_ext.cli.main import main
 from lm_eval_ext.sources.download import Pin
 from lm_eval_ext.sources.source import locate
+from support.loopback import serving
 
 
 def test_a_fetched_folder_runs_moved_read_only_and_offline(tmp_path, monkeypatch, tiny_model):
@@ -24,7 +24,7 @@ def test_a_fetched_folder_runs_moved_read_only_and_offline(tmp_path, monkeypatch
             upstream, "ARCHIVE", Pin(address, "data.zip", f"sha256:{hashlib.sha256(archive).hexdigest()}")
         )
         monkeypatch.setattr(upstream, "SCRIPTS", ())
-        assert catalog.open_exam("shopping_mmlu_skill2")[0].provenance.official_data
+        assert catalog.load_task("shopping_mmlu_skill2")[0].provenance.official_data
         assert CliRunner().invoke(main, ["fetch", "shopping_mmlu", "--to", tmp_path / "fetched"]).exit_code == 0
     moved = (tmp_path / "fetched").rename(tmp_path / "moved")
     subprocess.run(["chmod", "-R", "a-w", moved], check=True)
@@ -47,7 +47,7 @@ def test_some_of_the_official_task_files_make_no_official_total(tmp_path, monkey
     monkeypatch.setattr(upstream, "ARCHIVE", Pin("", "data.zip", f"sha256:{hashlib.sha256(archive).hexdigest()}"))
 
     def official():
-        return catalog.open_exam("shopping_mmlu_taskwise", {"data_dir": tmp_path})[0].provenance.official_data
+        return catalog.load_task("shopping_mmlu_taskwise", {"data_dir": tmp_path})[0].provenance.official_data
 
     assert official()
     shutil.rmtree(data / "ranking")

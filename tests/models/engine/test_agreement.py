@@ -8,7 +8,13 @@ from unittest import mock
 
 import pytest
 import torch
-from engine_models import (
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from lm_eval.models.huggingface import HFLM
+
+from lm_eval_ext.models.engine import cpu, tiles
+from lm_eval_ext.models.engine_lm import EngineLM
+from support.engine_models import (
     MAX_LENGTH,
     SHAPES,
     assert_same_scores,
@@ -19,12 +25,6 @@ from engine_models import (
     reference_lm,
     score,
 )
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
-from lm_eval.models.huggingface import HFLM
-
-from lm_eval_ext.models.engine import cpu, tiles
-from lm_eval_ext.models.engine_lm import EngineLM
 
 
 @st.composite

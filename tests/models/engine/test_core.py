@@ -6,13 +6,13 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from engine_models import assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.engine import budget, cpu, exact
 from lm_eval_ext.models.engine.pool import Pool
 from lm_eval_ext.models.engine.prompt import Insert, Prompt
 from lm_eval_ext.models.engine_lm import EngineLM
+from support.engine_models import assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from engine_models import GROUPED, assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
 from lm_eval_ext.models.engine import cpu
+from support.engine_models import GROUPED, assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
 pytestmark = pytest.mark.skipif(not cpu.kernels(), reason="no kernels")
 PROMPTS = ["abc" * 20, "abc" * 9 + "ba", "c"]

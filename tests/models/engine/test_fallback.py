@@ -2,9 +2,9 @@
 
 import pytest
 import transformers
-from engine_models import GROUPED, assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
 from lm_eval_ext.models.engine import tree
+from support.engine_models import GROUPED, assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
 PROMPTS = ["abc" * 9, "abc" * 9 + "d", "ba"]
 PAIRS = [(prompt, "ab") for prompt in PROMPTS]

@@ -2,8 +2,9 @@
 
 import pytest
 import torch
-from engine_models import engine_lm, generate, instances, random_model, score
 from lm_eval.api.model import CachingLM
+
+from support.engine_models import engine_lm, generate, instances, random_model, score
 
 REQUESTS = instances("generate_until", [(f"prompt {n}", {"max_gen_toks": 1 + 9 * (n % 2)}) for n in range(4)])
 

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 import torch
-from engine_models import assert_same_scores, engine_lm, generate, instances, random_model, reference_lm, score
 
 from lm_eval_ext.errors import InputError
+from support.engine_models import assert_same_scores, engine_lm, generate, instances, random_model, reference_lm, score
 
 PROMPTS = ["the cat sat", "the cat ran off", "a dog", "xyzzy " * 5]
 

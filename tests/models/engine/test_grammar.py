@@ -5,9 +5,9 @@ import re
 
 import pytest
 import torch
-from engine_models import engine_lm, generate, random_model, reference_lm
 
 from lm_eval_ext.errors import InputError
+from support.engine_models import engine_lm, generate, random_model, reference_lm
 
 ROUTES = {"exact": {}, "static": {"layout": "static"}, "hf": {"engine": False, "batch_size": 4}}
 PROMPTS = ["one", "two", "three", "one more"]

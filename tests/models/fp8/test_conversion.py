@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from model_support import largest_gap, program, replies, run, save_model, scores
-from vision_support import save_vlm
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.fp8 import conversion, cuda, inc
 from lm_eval_ext.models.gaudi_hf import GaudiHF
+from support.models import largest_gap, program, replies, run, save_model, scores
+from support.vision import save_vlm
 
 pytestmark = pytest.mark.usefixtures("own_folders")
 MEASURE, QUANTIZE = "maxabs_measure.json", "maxabs_quant.json"

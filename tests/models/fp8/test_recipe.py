@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from model_support import tokenizer
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.fp8 import calibration
 from lm_eval_ext.models.fp8.recipe import read_recipe
+from support.models import tokenizer
 
 pytestmark = pytest.mark.usefixtures("own_folders")
 

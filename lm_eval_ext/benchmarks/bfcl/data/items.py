@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lm_eval_ext.api import Message
 from lm_eval_ext.benchmarks.bfcl.categories import Category
 from lm_eval_ext.benchmarks.bfcl.data import shapes
 from lm_eval_ext.benchmarks.bfcl.data.corpus import Corpus
@@ -12,12 +13,11 @@ from lm_eval_ext.benchmarks.bfcl.data.shapes import Expected, Function
 from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, DecodeError
 from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_answer_call
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import MODULES, SIMULATORS
-from lm_eval_ext.contract.dialogue import Message
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import Readable
 from lm_eval_ext.sources.ids import by_id
 from lm_eval_ext.sources.records import Row, read_json_rows
-from lm_eval_ext.sources.source import digest
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from lm_eval_ext.api import Answer, BenchmarkTask, Provenance, RunContext, Scores, Verdict, stratified_shuffle
 from lm_eval_ext.benchmarks.bfcl import saved
 from lm_eval_ext.benchmarks.bfcl.categories import SUFFIXES, Category, Mode
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import is_saved_error
@@ -18,8 +19,6 @@ from lm_eval_ext.benchmarks.bfcl.options import Options, ReplyFormat
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import Channel
 from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import ToolTemplate
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
-from lm_eval_ext.contract.exam import Answer, Exam, Provenance, Setup, fair_order
-from lm_eval_ext.contract.verdicts import Scores, Verdict
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.sources.source import Source
@@ -35,7 +34,7 @@ MISSING = {
 }
 
 
-class BfclExam(Exam[ItemT]):
+class BfclExam(BenchmarkTask[ItemT]):
     channel: Channel
     # What a model writes when the prompt, and not its template, gives the format.
     prompted_format: ReplyFormat = "python"
@@ -44,7 +43,7 @@ class BfclExam(Exam[ItemT]):
         self.category, self.mode, self.options = category, mode, options
         self.name = f"bfcl_{category.name}{SUFFIXES[mode]}"
         self.corpus = Corpus(source, v1=category.kind == "v1")
-        self.items = fair_order(self.load(), lambda item: getattr(item, "scenario", None))
+        self.items = stratified_shuffle(self.load(), lambda item: getattr(item, "scenario", None))
         self.wording = Wording(self.corpus)
         data = content_digest(self.all_data())
         self.provenance = Provenance(data, self.wording.digest, data == category.digest, self.wording.official)
@@ -69,16 +68,16 @@ class BfclExam(Exam[ItemT]):
     def check(self) -> None:
         _ = self.wording.texts
 
-    def begin(self, items: Sequence[ItemT], setup: Setup) -> None:
-        if self.mode == "structured" and not setup.constrains:
+    def begin(self, items: Sequence[ItemT], setup: RunContext) -> None:
+        if self.mode == "structured" and not setup.supports_grammar:
             raise InputError(f"{self.name} constrains its replies, which this model cannot. Use --model gaudi_hf.")
         self.channel = self._native_channel(setup) if self.mode == "fc" else self._prompt_channel(setup)
         self.dialect = self.channel.dialect
 
-    def _prompt_channel(self, setup: Setup) -> Channel:
+    def _prompt_channel(self, setup: RunContext) -> Channel:
         return Channel(self.wording, Dialect(self.prompted_format), api=setup.chat_api)
 
-    def _native_channel(self, setup: Setup) -> Channel:
+    def _native_channel(self, setup: RunContext) -> Channel:
         reply_format, underscores = self.options.reply_format, self.options.underscore_to_dot
         if setup.chat_api:
             dialect = Dialect(reply_format or "tool_calls", underscores is not False)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from lm_eval_ext.api import Answer, Conversation, RunContext, Verdict, ask
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call
 from lm_eval_ext.benchmarks.bfcl.checking.dialogues import check_final_answer, check_multi_turn
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
@@ -14,9 +15,6 @@ from lm_eval_ext.benchmarks.bfcl.prompts.chat import Chat
 from lm_eval_ext.benchmarks.bfcl.prompts.system import under_system
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import simulator
 from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
-from lm_eval_ext.contract.dialogue import Conversation, ask
-from lm_eval_ext.contract.exam import Answer, Setup
-from lm_eval_ext.contract.verdicts import Verdict
 from lm_eval_ext.errors import InputError
 
 # So many steps with calls in one turn end the conversation.
@@ -82,7 +80,7 @@ class MultiTurnExam(DialogueExam):
         for item in self.items if not self.provenance.official_data else self.items[:1]:
             self._instances(item)
 
-    def converse(self, item: Dialogue, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Dialogue, setup: RunContext) -> Conversation[Answer]:
         return self.talk(item, self._instances(item))
 
     def failure(self, item: Dialogue, answer: Answer) -> Failure | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from lm_eval_ext.api import Answer, Conversation, RunContext, Scores, Verdict
 from lm_eval_ext.benchmarks.bfcl import saved
 from lm_eval_ext.benchmarks.bfcl.categories import CATEGORIES, Category
 from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
@@ -21,9 +22,6 @@ from lm_eval_ext.benchmarks.bfcl.exams.single_turn import CallExam
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import Chat
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import with_notes
 from lm_eval_ext.benchmarks.bfcl.prompts.system import STYLES, Style
-from lm_eval_ext.contract.dialogue import Conversation
-from lm_eval_ext.contract.exam import Answer, Setup
-from lm_eval_ext.contract.verdicts import Scores, Verdict
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.results.statistics import by_part, estimate
@@ -72,7 +70,7 @@ class FormatExam(CallExam):
     def settings(self) -> Mapping[str, Any]:
         return {}
 
-    def converse(self, item: Question, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Question, setup: RunContext) -> Conversation[Answer]:
         styles = self.styles(item)
         # Upstream adds the language note twice in this category.
         functions = with_notes(item.functions, "python", self.wording)

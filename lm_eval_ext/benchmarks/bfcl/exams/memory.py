@@ -6,11 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from lm_eval_ext.api import Answer, Conversation, RunContext, Scores, together
 from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, agentic_class, read_agentic, read_memory_setup
 from lm_eval_ext.benchmarks.bfcl.exams.dialogue import DialogueExam
-from lm_eval_ext.contract.dialogue import Conversation, together
-from lm_eval_ext.contract.exam import Answer, Setup
-from lm_eval_ext.contract.verdicts import Scores
 from lm_eval_ext.logs import log
 
 
@@ -36,7 +34,7 @@ class MemoryExam(DialogueExam):
         super().check()
         self.memory_class()
 
-    def prepare(self, items: Sequence[Dialogue], setup: Setup) -> Conversation[None]:
+    def prepare(self, items: Sequence[Dialogue], setup: RunContext) -> Conversation[None]:
         scenarios = list(dict.fromkeys(item.scenario for item in items))
         self.filled = dict(zip(scenarios, (yield from together(map(self._fill, scenarios))), strict=True))
 
@@ -51,7 +49,7 @@ class MemoryExam(DialogueExam):
             calls += sum(len(self.dialect.executable(step)) for step in self.steps(answer))
         return memory, {"conversations": len(self.setups[scenario]), "finished": finished, "calls": calls}
 
-    def converse(self, item: Dialogue, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Dialogue, setup: RunContext) -> Conversation[Answer]:
         memory, report = self.filled[item.scenario]
         answer = yield from self._talk_with(deepcopy(memory), item, self.wording["final_answer"])
         return {**answer, "setup": report}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from lm_eval_ext.api import Answer, Conversation, Prompt, Reply, RunContext, Verdict, ask
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, is_saved_error
 from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
@@ -14,9 +15,6 @@ from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_python_v1
 from lm_eval_ext.benchmarks.bfcl.exams.base import BfclExam, missing_failure, verdict
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import MAX_NEW_TOKENS, Chat
 from lm_eval_ext.benchmarks.bfcl.prompts.grammar import reply_grammar, v1_grammar
-from lm_eval_ext.contract.dialogue import Conversation, Prompt, Reply, ask
-from lm_eval_ext.contract.exam import Answer, Setup
-from lm_eval_ext.contract.verdicts import Verdict
 
 
 class CallExam(BfclExam[Question]):
@@ -30,7 +28,7 @@ class CallExam(BfclExam[Question]):
         constraint = {"grammar": reply_grammar(item.functions, language)} if self.mode == "structured" else None
         return Chat(self.channel, item.messages, item.functions, language).prompt(constraint)
 
-    def converse(self, item: Question, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Question, setup: RunContext) -> Conversation[Answer]:
         return self.answer((yield from ask(self.prompt(item))))
 
     def answer(self, reply: Reply) -> Answer:

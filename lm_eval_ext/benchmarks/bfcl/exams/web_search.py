@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
+from lm_eval_ext.api import Answer, Conversation, RunContext, Scores
 from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, read_agentic
 from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call
 from lm_eval_ext.benchmarks.bfcl.exams.dialogue import DialogueExam
 from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
-from lm_eval_ext.contract.dialogue import Conversation
-from lm_eval_ext.contract.exam import Answer, Setup
-from lm_eval_ext.contract.verdicts import Scores
 from lm_eval_ext.logs import log
 
 REQUESTS_AT_ONCE = 8
@@ -32,7 +30,7 @@ class WebSearchExam(DialogueExam):
         require_search(self.options.search_url)
         super().check()
 
-    def converse(self, item: Dialogue, setup: Setup) -> Conversation[Answer]:
+    def converse(self, item: Dialogue, setup: RunContext) -> Conversation[Answer]:
         from lm_eval_ext.benchmarks.bfcl.tools.web_search import WebSearchAPI
 
         web = WebSearchAPI(self.options.search_url, self.category.name == "web_search_base", self.refused)

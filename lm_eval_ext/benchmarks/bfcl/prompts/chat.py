@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lm_eval_ext.api import Message, Prompt, Reply
 from lm_eval_ext.benchmarks.bfcl.categories import Language
 from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
 from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call
@@ -12,7 +13,6 @@ from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools, with_notes
 from lm_eval_ext.benchmarks.bfcl.prompts.system import USUAL, Style, system_prompt, under_system
 from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import call_id, calls_message, saved_form
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
-from lm_eval_ext.contract.dialogue import Message, Prompt, Reply
 
 MAX_NEW_TOKENS = 4096
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
+from lm_eval_ext.api import Message
 from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_text
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
-from lm_eval_ext.contract.dialogue import Message
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from lm_eval_ext.api import Message
 from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, too_deep
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.decoding.native import MISTRAL_MARK, parse_mistral, without_end_marks
 from lm_eval_ext.benchmarks.bfcl.options import ReplyFormat
-from lm_eval_ext.contract.dialogue import Message
 
 _NAME = "probe_tool"
 _SCHEMA = {"type": "object", "properties": {"x": {"type": "integer", "description": "-"}}, "required": ["x"]}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lm_eval_ext.benchmarks.bfcl.data.corpus import V1_FUNCTIONS_FILE, V1_SYSTEM_FILE, Corpus
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.source import digest
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.wording import literals_by_hash
 
 

@@ -14,9 +14,9 @@ from lm_eval_ext.benchmarks.mnms.execution.toolbox import Toolbox
 from lm_eval_ext.benchmarks.mnms.plans import Mode, as_program
 from lm_eval_ext.benchmarks.mnms.predictions import holds_code, prediction
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import Readable, write_text
 from lm_eval_ext.sources.records import Row, read_json_rows
-from lm_eval_ext.sources.source import digest
 
 # The log has upstream's lines `{"id", "res", "msg"}`. `res` is null for a plan that was set aside.
 LOG_FORMAT = 1

@@ -22,8 +22,8 @@ from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
 from lm_eval_ext.benchmarks.mnms.options import NOT_STORED
 from lm_eval_ext.benchmarks.mnms.plans import MALFORMED
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import read_text, write_text
-from lm_eval_ext.sources.source import digest
 
 TIMEOUT_SECONDS = (5.0, 60.0)
 RETRIES = 3

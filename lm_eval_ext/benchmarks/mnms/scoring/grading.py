@@ -6,12 +6,12 @@ from statistics import fmean
 
 from tqdm import tqdm
 
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.benchmarks.mnms import official
 from lm_eval_ext.benchmarks.mnms.data import id_order
 from lm_eval_ext.benchmarks.mnms.execution.batch import read_log
 from lm_eval_ext.benchmarks.mnms.execution.folders import PLAIN_NAME, read_results, results_root
 from lm_eval_ext.benchmarks.mnms.scoring.final import KEYS, Compare, gold_keys, key_scores
-from lm_eval_ext.contract.verdicts import Verdict
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.statistics import estimate
 from lm_eval_ext.sources.files import write_text

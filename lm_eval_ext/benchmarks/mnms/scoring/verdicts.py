@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from lm_eval_ext.api import Scores, Verdict
 from lm_eval_ext.benchmarks.mnms.data import Request
 from lm_eval_ext.benchmarks.mnms.execution.executor import Outcome
 from lm_eval_ext.benchmarks.mnms.scoring.metrics import (
@@ -18,7 +19,6 @@ from lm_eval_ext.benchmarks.mnms.scoring.metrics import (
     read,
     tool_counts,
 )
-from lm_eval_ext.contract.verdicts import Scores, Verdict
 from lm_eval_ext.logs import log
 
 SIMULATED, REAL = "pass_rate_simulated", "pass_rate"

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from lm_eval_ext.api import Scores, Verdict
 from lm_eval_ext.benchmarks.reform.attempts import Attempt
 from lm_eval_ext.benchmarks.reform.datasets import Dataset
 from lm_eval_ext.benchmarks.reform.items import Item, Question
 from lm_eval_ext.benchmarks.reform.options import Variation
 from lm_eval_ext.benchmarks.reform.scoring import captions
 from lm_eval_ext.benchmarks.reform.scoring.reading import judge_reading
-from lm_eval_ext.contract.verdicts import Scores, Verdict
 
 
 @dataclass(frozen=True)

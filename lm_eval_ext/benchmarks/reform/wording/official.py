@@ -11,8 +11,8 @@ import yaml
 from lm_eval_ext.benchmarks.reform.datasets import Dataset, Method
 from lm_eval_ext.benchmarks.reform.wording.script import Script
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.download import Pin, github
-from lm_eval_ext.sources.source import digest
 from lm_eval_ext.sources.wording import parse_module
 
 REPOSITORY = "FudanDISC/ReForm-Eval"

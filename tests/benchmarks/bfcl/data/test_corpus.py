@@ -4,11 +4,11 @@ import sys
 import zipfile
 
 import pytest
-from bfcl_support import converse, exam, write_lines
 
 from lm_eval_ext import catalog
 from lm_eval_ext.benchmarks.bfcl.data import fetching, wheel
 from lm_eval_ext.errors import InputError, Unavailable
+from support.bfcl import converse, exam, write_lines
 
 FILE = "BFCL_v4_simple_python.json"
 SCHEMA = {"type": "object", "properties": {"x": {"type": "number"}}}
@@ -26,7 +26,7 @@ def pinned():
 
 
 def opened(folder, task="bfcl_simple_python"):
-    return catalog.open_exam(task, {"data_dir": folder})[0]
+    return catalog.load_task(task, {"data_dir": folder})[0]
 
 
 def own_data(folder, question=QUESTION, answer=ANSWER):
@@ -101,6 +101,6 @@ def test_a_fetched_folder_needs_no_network(pinned, tmp_path, monkeypatch):
 
 
 def test_scoring_loads_no_heavy_library(pinned):
-    code = "import sys; from lm_eval_ext import catalog; catalog.open_exam('bfcl_simple_python'); print(*sys.modules)"
+    code = "import sys; from lm_eval_ext import catalog; catalog.load_task('bfcl_simple_python'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "numpy", "lm_eval", "requests", "llguidance", "tree_sitter"} & set(loaded)

@@ -2,7 +2,6 @@ import json
 from contextlib import suppress
 
 import pytest
-from bfcl_support import verdict_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +9,7 @@ from lm_eval_ext.benchmarks.bfcl.decoding import markup
 from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, DecodeError, Refused
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import NATIVE, PROMPTED, Dialect
 from lm_eval_ext.benchmarks.bfcl.decoding.native import parse_mistral
+from support.bfcl import verdict_of
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),

@@ -3,13 +3,12 @@ from collections import deque
 from inspect import signature
 
 import pytest
-from bfcl_support import MULTI_TURN, converse, exam, item_of
 
+from lm_eval_ext.api import Reply, RunContext, ToolCall
 from lm_eval_ext.benchmarks.bfcl.data.items import answer_calls
 from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call
 from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
-from lm_eval_ext.contract.dialogue import Reply, ToolCall
-from lm_eval_ext.contract.exam import Setup
+from support.bfcl import MULTI_TURN, converse, exam, item_of
 
 
 def perfect_replies(opened, item):
@@ -58,7 +57,7 @@ def test_a_local_model_gets_each_result_as_a_tool_message(tickets):
 
 
 def test_an_api_in_prompt_mode_gets_results_from_the_user(tickets):
-    _, _, prompts = play(*tickets, [SHOW, "There.", CLOSE, "Closed."], Setup(chat_api=True))
+    _, _, prompts = play(*tickets, [SHOW, "There.", CLOSE, "Closed."], RunContext(chat_api=True))
     assert prompts[1].content[-1]["role"] == "user"
     assert prompts[1].content[-1]["content"].startswith("[{'role': 'tool', 'name': 'get_ticket(ticket_id=4)', ")
 
@@ -67,7 +66,7 @@ def test_a_withheld_function_joins_an_apis_tools():
     opened = exam("multi_turn_miss_func_fc", "sample")
     call = Reply(tool_calls=[ToolCall("id7", "close_ticket", '{"ticket_id": 4}')])
     item = item_of(opened, "multi_turn_miss_func_0")
-    verdict, _, prompts = play(opened, item, ["I cannot.", call, "Closed."], Setup(chat_api=True))
+    verdict, _, prompts = play(opened, item, ["I cannot.", call, "Closed."], RunContext(chat_api=True))
     offered = [any(tool["function"]["name"] == "close_ticket" for tool in prompt.tools) for prompt in prompts]
     assert (verdict.score, offered) == (1, [False, True, True])
     assert prompts[2].content[-2]["tool_calls"][0]["id"] == prompts[2].content[-1]["tool_call_id"] == "id7"

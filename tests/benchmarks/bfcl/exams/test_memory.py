@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from bfcl_support import converse, exam
 
-from lm_eval_ext.contract.dialogue import Reply
+from lm_eval_ext.api import Reply
+from support.bfcl import converse, exam
 
 STORE = {
     "memory_kv": "[archival_memory_add(key={key!r}, value={text!r}), core_memory_add(key={key!r}, value='stored')]",

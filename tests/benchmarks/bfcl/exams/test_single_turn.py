@@ -1,7 +1,7 @@
 import pytest
-from bfcl_support import converse, exam, item_of, verdict_of
 
-from lm_eval_ext.contract.dialogue import Reply
+from lm_eval_ext.api import Reply
+from support.bfcl import converse, exam, item_of, verdict_of
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@ import json
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from bfcl_support import loopback
-from scripted import ScriptedLM
 
 from lm_eval_ext.benchmarks.bfcl.tools import web_search
 from lm_eval_ext.errors import InputError
+from support.bfcl import loopback
+from support.scripted import ScriptedLM
 
 KEY = "made-up-key-1234"
 HIT = {"title": "Rivers", "link": "https://example.org/rivers", "snippet": "The Danube, and the dong."}
@@ -67,7 +67,7 @@ def test_without_a_key_the_total_is_partial(evaluate, monkeypatch):
 
 @pytest.mark.parametrize(("status", "cause"), [(429, "no searches left"), (401, "refuses the key")])
 def test_a_spent_account_ends_the_run_and_other_answers_are_saved(run, monkeypatch, tmp_path, status, cause):
-    monkeypatch.setattr("lm_eval_ext.harness.rescue.rescue_path", lambda kind, suffix="": tmp_path / f"{kind}{suffix}")
+    monkeypatch.setattr("lm_eval_ext.runner.rescue.rescue_path", lambda kind, suffix="": tmp_path / f"{kind}{suffix}")
     with pytest.raises(InputError, match=cause):
         run(["bfcl_web_search_base", "bfcl_multi_turn_base"], lambda path, _: (status if "search" in path else 200, {}))
     saved = tmp_path / "results.json"

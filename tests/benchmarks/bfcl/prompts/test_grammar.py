@@ -4,7 +4,6 @@ import random
 import llguidance.hf
 import numpy as np
 import pytest
-from bfcl_support import SINGLE_TURN, accepted_arguments, exam
 from llguidance import LLMatcher, LLTokenizer
 
 from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
@@ -13,6 +12,7 @@ from lm_eval_ext.benchmarks.bfcl.data.types import TYPES
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPTED, Dialect
 from lm_eval_ext.benchmarks.bfcl.prompts.grammar import reply_grammar, v1_grammar
 from lm_eval_ext.errors import InputError
+from support.bfcl import SINGLE_TURN, accepted_arguments, exam
 
 BYTES = LLTokenizer("byte")
 

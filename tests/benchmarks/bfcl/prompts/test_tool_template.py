@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from bfcl_support import chat_tokenizer, loopback
-from scripted import ScriptedLM
 
 from lm_eval_ext.errors import InputError
+from support.bfcl import chat_tokenizer, loopback
+from support.scripted import ScriptedLM
 
 TEMPLATE = (
     "Tools: {{ tools | tojson }}{% for m in messages %}<{{ m.role }}>{% if m.tool_calls %}"

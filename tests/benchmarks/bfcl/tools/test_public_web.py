@@ -2,10 +2,10 @@ import socket
 from ipaddress import ip_address
 
 import pytest
-from bfcl_support import loopback
 
 from lm_eval_ext.benchmarks.bfcl.tools import public_web
 from lm_eval_ext.benchmarks.bfcl.tools.web_search import WebSearchAPI
+from support.bfcl import loopback
 
 WEB = WebSearchAPI("unused", show_snippet=True)
 PAGE = "<h1>Tea</h1><script>hidden()</script><style>p {}</style><p>Café</p>"

@@ -4,11 +4,11 @@ import sys
 
 import mpmath
 import pytest
-from bfcl_support import exam
 
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import simulator
 from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
+from support.bfcl import exam
 
 FILES = {"root": {"home": {"type": "directory", "contents": {"a": {"type": "directory", "contents": {}}}}}}
 

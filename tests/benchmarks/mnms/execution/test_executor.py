@@ -1,7 +1,6 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mnms_support import json_values, nodes, plans, program
 
 from lm_eval_ext.benchmarks.mnms.execution import executor
 from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
@@ -9,6 +8,7 @@ from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
 from lm_eval_ext.benchmarks.mnms.execution.simulated import SimulatedTools
 from lm_eval_ext.benchmarks.mnms.plans import as_program
+from support.mnms import json_values, nodes, plans, program
 
 MEDIA = Media(named=frozenset({"a.jpg", "a.flac"}))
 FINE = program("return {0: count(objects=[1, 2])}")

@@ -6,13 +6,13 @@ import re
 from pathlib import Path
 
 import pytest
-from mnms_support import nodes
 from PIL import Image
 
 from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
 from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
 from lm_eval_ext.benchmarks.mnms.scoring.likeness import Likeness
+from support.mnms import nodes
 
 heavy = pytest.mark.skipif(os.environ.get("LM_EVAL_EXT_REAL_TOOLS") != "1", reason="set LM_EVAL_EXT_REAL_TOOLS=1")
 STAND_INS = {

@@ -7,17 +7,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from mnms_support import nodes, play, program
 
+from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.mnms.execution import services
 from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
 from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
-from lm_eval_ext.catalog import open_exam
-from lm_eval_ext.contract.exam import Setup
+from lm_eval_ext.catalog import load_task
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.samples import write_lines
-from lm_eval_ext.results.saved import score_saved, write_results
+from lm_eval_ext.runner.saved import score_saved, write_results
+from support.mnms import nodes, play, program
 
 KEY = "not-a-real-key"
 WREN = nodes(("wikipedia simple search", {"text": "wren"}))
@@ -165,9 +165,9 @@ def test_a_missing_key_is_not_charged_to_the_model(server, monkeypatch, tmp_path
     monkeypatch.delenv("RAPID_API_KEY")
     rows = [{"id": number, "user_request": "?", "plan_str": plan} for number, plan in enumerate([YEAR, MOVIE])]
     options = {"tools": "real", "endpoints": server.endpoints, "execute": True, "max_reply": 2}
-    exam, _ = open_exam("mnms_json", options | {"data_dir": write_lines(tmp_path / "own.jsonl", rows)})
+    exam, _ = load_task("mnms_json", options | {"data_dir": write_lines(tmp_path / "own.jsonl", rows)})
     items = sorted(exam.items, key=lambda item: item.id)
-    answers = [play(exam.converse(item, Setup()), [json.dumps({"nodes": item.plan})])[0] for item in items]
+    answers = [play(exam.converse(item, RunContext()), [json.dumps({"nodes": item.plan})])[0] for item in items]
     scores = exam.score(items, answers)
     assert [answer["feedback_types"] for answer in answers] == [[], []]
     assert [verdict.metrics.get("pass_rate") for verdict in scores.verdicts] == [None, 1]

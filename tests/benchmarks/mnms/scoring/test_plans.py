@@ -3,7 +3,6 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mnms_support import json_values, nodes, plans, program
 
 from lm_eval_ext.benchmarks.mnms.parsing import parse
 from lm_eval_ext.benchmarks.mnms.plans import as_program
@@ -13,6 +12,7 @@ from lm_eval_ext.benchmarks.mnms.verifier import verify
 from lm_eval_ext.benchmarks.mnms.wording import own_wording
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.metrics.plan_f1 import plan_f1
+from support.mnms import json_values, nodes, plans, program
 
 WORDING = own_wording()
 GOLD = nodes(("get year fact", {"year": "2016"}), ("text generation", {"text": "A poem on <node-0>.text"}))

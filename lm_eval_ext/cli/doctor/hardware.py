@@ -1,0 +1,28 @@
+"""The devices that torch can see."""
+
+from collections.abc import Iterator
+
+from lm_eval_ext.cli.doctor.finding import Finding
+from lm_eval_ext.models.hpu import environment
+
+
+def check(asked: str | None, hpu_mode: str | None) -> Iterator[Finding]:
+    mode = environment.set_gaudi_environment(hpu_mode)
+    import torch
+
+    from lm_eval_ext.models import device as devices
+
+    for kind in ("hpu", "cuda", "cpu"):
+        if count := devices.count(kind):
+            first = torch.device(kind)
+            size = f"{devices.memory(first) / 2**30:.0f} GiB"
+            cards = f"{count} x {devices.name(first)}, {size} each"
+            yield Finding("ok", f"{kind}: {f'{torch.get_num_threads()} threads, {size}' if kind == 'cpu' else cards}")
+    if environment.has_bridge() and not devices.count("hpu"):
+        yield Finding(
+            "FAIL",
+            "Intel's PyTorch bridge is installed, but it sees no card. "
+            "Create the container with --runtime=habana and HABANA_VISIBLE_DEVICES=all.",
+        )
+    chosen = devices.choose(asked)
+    yield Finding("ok", f"gaudi_hf will run on {chosen}" + (f", in {mode} mode" if chosen.type == "hpu" else ""))

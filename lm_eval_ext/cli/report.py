@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import click
+
+
+@click.command(short_help="Write an HTML page about one or several runs.")
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path, dir_okay=False), default="report.html", show_default=True
+)
+@click.option("--name", "names", multiple=True, help="What to call each run, in order.  [default: its model]")
+@click.option(
+    "--images", type=click.IntRange(0), default=300, show_default=True, help="The most thumbnails to include."
+)
+@click.option("--rescore", is_flag=True, help="Without sample logs, score again to get questions, gold and reasons.")
+def report(runs: tuple[Path, ...], output: Path, names: tuple[str, ...], images: int, rescore: bool) -> None:
+    """Write one self-contained page: scores, a leaderboard, error types and a searchable list of items.
+
+    Each RUN is a results file or the folder that holds one. Run lm_eval with --log_samples to see the prompts.
+
+    \b
+    Examples:
+      lm-eval-ext report out/run
+      lm-eval-ext report out/bf16 out/fp8 --name bfloat16 --name FP8 --output fp8.html
+    """
+    from lm_eval_ext.analysis.formats import printable
+    from lm_eval_ext.analysis.outputs import refuse_to_replace_runs
+    from lm_eval_ext.analysis.report.labelled_runs import enter
+    from lm_eval_ext.analysis.report.page import render
+    from lm_eval_ext.logs import log
+    from lm_eval_ext.sources.files import write_text
+
+    refuse_to_replace_runs([output], runs)
+    if not rescore:
+        os.environ["HF_HUB_OFFLINE"] = "1"  # Thumbnails are not worth downloading a data set for.
+    html, notes = render(enter(runs, names), images, rescore)
+    write_text(output, html)
+    for note in notes:
+        log.warning("%s", printable(note))
+    click.echo(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")

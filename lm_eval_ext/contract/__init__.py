@@ -1,1 +1,0 @@
-"""What a benchmark and the harness say to each other."""

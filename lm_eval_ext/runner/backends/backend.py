@@ -1,0 +1,158 @@
+"""Any lm-eval model, through `generate_until` and `loglikelihood`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+from lm_eval.api.instance import Instance
+
+from lm_eval_ext.errors import InputError
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, Finished, Request
+
+# A tokenizer adds no more than this many tokens of its own to a text's bytes.
+ADDED_TOKENS = 8
+_ABSENT = object()
+# Those of vLLM and SGLang that choose the weights and their precision.
+_WEIGHT_ARGUMENTS = ("model_path", "revision", "dtype", "quantization", "kv_cache_dtype")
+
+
+class Backend:
+    chat = False
+
+    def __init__(self, lm: Any) -> None:
+        self.lm = lm
+        # Asking lm-eval's `dummy` model for its tokenizer downloads an unrelated one.
+        self.tokenizer: Any = None if type(lm).__name__ == "DummyLM" else getattr(lm, "tokenizer", None)
+        self.supports_grammar = bool(getattr(lm, "SUPPORTS_GRAMMAR", False))
+        self.supports_images = bool(getattr(lm, "MULTIMODAL", False))
+        self.spans_ranks = lm.world_size > 1
+
+    @property
+    def name(self) -> str:
+        arguments = getattr(self.lm, "model_args", None)
+        return str(arguments.get("model")) if isinstance(arguments, dict) else type(self.lm).__name__
+
+    def describe(self) -> dict[str, Any]:
+        """The model's side of a result."""
+        return {"name": self.name, "class": type(self.lm).__name__, "world_size": self.lm.world_size}
+
+    def identity(self) -> Any:
+        """What must be equal for a cached reply to be used."""
+        arguments = getattr(self.lm, "model_args", None)
+        weights = [arguments.get(name) for name in _WEIGHT_ARGUMENTS] if isinstance(arguments, dict) else []
+        adapter = getattr(getattr(self.lm, "lora_request", None), "lora_path", None)
+        return [self.name, type(self.lm).__name__, self._context_length, weights, adapter]
+
+    def without_special_tokens(self, text: str) -> str:
+        return self._special_tokens.sub("", text) if self._special_tokens else text
+
+    def complete(self, requests: Sequence[Request], finished: Finished) -> list[Completion]:
+        done: dict[int, Completion] = {}
+
+        def finish(index: int, completion: Completion) -> None:
+            if index not in done:
+                done[index] = completion
+                finished(index, completion)
+
+        images = {picture.key: picture for request in requests for picture in request.pictures}
+        decoded = {key: picture.load() for key, picture in images.items()}
+        calls: dict[tuple[str, bool], dict[int, tuple[Any, ...]]] = defaultdict(dict)
+        for index, request in enumerate(requests):
+            visual = [decoded[picture.key] for picture in request.pictures]
+            if (arguments := self._arguments(request, visual)) is None:
+                finish(index, TOO_LONG)
+            else:
+                method = "generate_until" if request.continuation is None else "loglikelihood"
+                calls[method, bool(visual)][index] = arguments
+        for (method, _), batch in calls.items():
+            self._call(method, batch, finish)
+        return [done[index] for index in range(len(requests))]
+
+    def _arguments(self, request: Request, visual: list[Any]) -> tuple[Any, ...] | None:
+        """lm-eval's arguments, with new tokens capped to the room left. None where there is no room."""
+        extra = ({"visual": visual},) if visual else ()
+        if request.continuation is not None:
+            fits = self._room(request.context + request.continuation, visual, 1) > 0
+            return (request.context, request.continuation, *extra) if fits else None
+        room = self._room(request.context, visual, request.settings["max_gen_toks"])
+        settings = {**request.settings, "until": list(request.settings["until"]), "max_gen_toks": room}
+        if type(self.lm).__name__.startswith(("VLLM", "SGLang")):
+            settings["skip_special_tokens"] = False
+        return (request.context, settings, *extra) if room > 0 else None
+
+    def _room(self, text: str, visual: list[Any], wanted: int) -> int:
+        limit = self._context_length
+        if limit is None or (not visual and len(text.encode(errors="replace")) + ADDED_TOKENS + wanted <= limit):
+            return wanted
+        return min(wanted, limit - self._length(text, visual))
+
+    def _length(self, text: str, visual: list[Any]) -> int:
+        return len(self.lm.tok_encode(text))
+
+    def _call(self, method: str, batch: dict[int, tuple[Any, ...]], finish: Finished) -> None:
+        waiting = defaultdict(list)
+        for index, arguments in batch.items():
+            # lm-eval reports a finished request without its images, and a sampled reply belongs to one request.
+            if len(arguments) == 2 and not (method == "generate_until" and arguments[1]["do_sample"]):
+                waiting[arguments[0]].append(index)
+
+        def read(index: int, result: Any) -> None:
+            context, second = batch[index][:2]
+            if method == "generate_until":
+                finish(index, self._generated(result, second["max_gen_toks"]))
+            else:
+                finish(index, Completion(logprob=float(result[0]), tokens=self._continuation_length(context, second)))
+
+        def add_partial(_: str, arguments: Sequence[Any], result: Any) -> None:
+            for index in waiting.get(arguments[0], ()):
+                if batch[index][1] == arguments[1]:
+                    read(index, result)
+
+        instances = [Instance(method, {}, arguments, 0, (None, index, 1)) for index, arguments in batch.items()]
+        with self._adapted(cache_hook=SimpleNamespace(add_partial=add_partial, dbdict=None), **self._overrides()):
+            try:
+                results = getattr(self.lm, method)(instances)
+            except NotImplementedError as error:
+                raise InputError(f"This task needs `{method}`, which this model class lacks. Use gaudi_hf.") from error
+        for index, result in zip(batch, results, strict=True):
+            read(index, result)
+
+    def _generated(self, text: str, limit: int) -> Completion:
+        if not isinstance(text, str):
+            raise InputError(f"The model returned {text!r} instead of a reply.")
+        # Only the text comes back, so a cut-off shows by its length.
+        long_enough = hasattr(self.lm, "tok_encode") and len(text.encode(errors="replace")) >= limit
+        return Completion(text, long_enough and len(self.lm.tok_encode(text, add_special_tokens=False)) >= limit)
+
+    def _continuation_length(self, context: str, continuation: str) -> int:
+        encode = getattr(self.lm, "tok_encode", None)
+        return max(len(encode(continuation, add_special_tokens=False)), 1) if encode else 1
+
+    def _overrides(self) -> dict[str, Any]:
+        # Unfinished thinking must stay visible.
+        return {"think_end_token": None} if getattr(self.lm, "think_end_token", None) is not None else {}
+
+    @contextmanager
+    def _adapted(self, **attributes: Any) -> Iterator[None]:
+        """The model with some attributes replaced, for the length of one call."""
+        before = {name: vars(self.lm).get(name, _ABSENT) for name in attributes}
+        vars(self.lm).update(attributes)
+        try:
+            yield
+        finally:
+            for name, value in before.items():
+                vars(self.lm).pop(name) if value is _ABSENT else vars(self.lm).update({name: value})
+
+    @cached_property
+    def _context_length(self) -> int | None:
+        return getattr(self.lm, "max_length", None) if hasattr(self.lm, "tok_encode") else None
+
+    @cached_property
+    def _special_tokens(self) -> re.Pattern[str] | None:
+        added = getattr(self.tokenizer, "added_tokens_decoder", {}).values()
+        tokens = sorted({token.content for token in added if token.special}, key=len, reverse=True)
+        return re.compile("|".join(map(re.escape, tokens))) if tokens else None

@@ -1,0 +1,81 @@
+"""Several processes. The first holds every conversation and hands each wave to the rest, so all stay in step."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from lm_eval_ext.api import Image
+from lm_eval_ext.runner.backends.backend import Backend
+from lm_eval_ext.runner.backends.request import Completion, Finished, Request
+
+# Other ranks' replies reach the cache when a batch ends, so a killed run loses at most this many on each.
+BATCH_PER_RANK = 1024
+
+
+class RequestDistributor:
+    def __init__(self, backend: Backend, alone: bool = False) -> None:
+        self.backend = backend
+        self.distributed = cast(Any, sys.modules.get("torch.distributed"))
+        # gaudi_hf has a group of its own for Python objects, which waits as long as a tool call takes.
+        self.group = getattr(getattr(backend.lm, "ranks", None), "group", None)
+        # Data-parallel ranks share the requests. Tensor-parallel ranks, whose `world_size` is 1, each run them all.
+        self.shares = backend.lm.world_size
+        joined = self.distributed and self.distributed.is_available() and self.distributed.is_initialized()
+        self.size = self.distributed.get_world_size() if joined and not alone and backend.spans_ranks else 1
+        self.rank = self.distributed.get_rank() if self.size > 1 else 0
+        self.leads = self.rank == 0
+
+    @contextmanager
+    def leading(self) -> Iterator[None]:
+        yield
+        # After a failure there is no such message: the launcher ends the other ranks.
+        if self.size > 1:
+            self._broadcast(None)
+
+    def follow(self) -> None:
+        while (requests := self._broadcast(None)) is not None:
+            self._take_part(requests, lambda index, completion: None)
+
+    def complete(self, requests: Sequence[Request], finished: Finished) -> list[Completion]:
+        if self.size == 1:
+            return self.backend.complete(requests, finished)
+        completions: list[Completion] = []
+        step = BATCH_PER_RANK * self.shares if self.shares > 1 else len(requests)
+        for start in range(0, len(requests), step):
+            batch = self._broadcast(_portable(requests[start : start + step]))
+            completions += self._take_part(batch, lambda i, completion, start=start: finished(start + i, completion))  # type: ignore[misc]
+        return completions
+
+    def _take_part(self, requests: Sequence[Request], finished: Finished) -> list[Completion]:
+        if self.shares == 1:
+            return self.backend.complete(requests, finished)
+        # Neighbours share prefixes and images, so ranks take runs of them, several each to even out the work.
+        run = max(len(requests) // (4 * self.size), 1)
+        mine = [index for index in range(len(requests)) if index // run % self.size == self.rank]
+        # A model may talk to its peers on every call, so a rank without a share repeats one request.
+        done = self.backend.complete([requests[index] for index in mine or [0]], lambda index, completion: None)
+        gathered: list[Any] = [None] * self.size
+        self.distributed.all_gather_object(gathered, dict(zip(mine, done, strict=False)), group=self.group)
+        completions = {index: completion for share in gathered for index, completion in share.items()}
+        for index, completion in completions.items():
+            finished(index, completion)
+        return [completions[index] for index in range(len(requests))]
+
+    def _broadcast(self, value: Any) -> Any:
+        box = [value]
+        self.distributed.broadcast_object_list(box, src=0, group=self.group)
+        return box[0]
+
+
+def _portable(requests: Sequence[Request]) -> list[Request]:
+    """With their pictures decoded, since the functions that load them cannot be sent."""
+    pictures = {picture.key: picture for request in requests for picture in request.pictures}
+    loaded = {key: Image(key, partial(_itself, picture.load())) for key, picture in pictures.items()}
+    return [replace(request, pictures=[loaded[picture.key] for picture in request.pictures]) for request in requests]
+
+
+def _itself(value: Any) -> Any:
+    return value

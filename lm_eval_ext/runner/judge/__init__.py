@@ -1,0 +1,1 @@
+"""Loads a second model and has it rate the first model's answers."""

@@ -1,0 +1,150 @@
+"""The second model of a judged task: any lm-eval model, checked early, loaded late, and with its keys hidden."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+from lm_eval_ext.api import Answer, BenchmarkTask, Judge, Prompt, Reply, RunContext, drive, together
+from lm_eval_ext.errors import InputError
+from lm_eval_ext.logs import log
+from lm_eval_ext.models.distributed.launch import alone
+from lm_eval_ext.runner.client import GenerationConfig, ModelClient, styled
+from lm_eval_ext.runner.journal import journal
+from lm_eval_ext.runner.judge.model import JudgeModel
+from lm_eval_ext.runner.reply_cache import ReplyCache
+from lm_eval_ext.sources.digests import digest
+
+Respond = Callable[[Sequence[Prompt]], Sequence[Reply]]
+
+_PROBE = Prompt([{"role": "user", "content": 'Reply with the JSON {"n": 1}'}], max_tokens=16)
+_PROBE_SCHEMA = {
+    "type": "object",
+    "properties": {"n": {"type": "integer", "minimum": 0, "maximum": 1}},
+    "required": ["n"],
+    "additionalProperties": False,
+}
+# A run checks before it loads the tested model, and again in case it was handed one.
+_checked: WeakValueDictionary[int, Judge] = WeakValueDictionary()
+
+
+def check_judge(judge: Judge | None) -> None:
+    """Refuse a judge that cannot work, as far as that shows without loading its weights."""
+    if judge is None or _checked.get(id(judge)) is judge:
+        return
+    model = JudgeModel(judge)
+    with _guarded(model):
+        model.check()
+        if model.remote:
+            ModelClient(model.load(), alone=True).respond([_PROBE])
+    _checked[id(judge)] = judge
+
+
+def review(
+    exam: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], tested: Any = None
+) -> Sequence[Answer]:
+    """The answers with the judge's part added. `tested` is the model that gave them, where it is still loaded."""
+    if exam.judge is None:
+        return answers
+    model = JudgeModel(exam.judge)
+    with _guarded(model), ExitStack() as stack:
+        model.check()
+        if not model.remote:
+            from lm_eval_ext.runner.judge.offload import offloaded
+
+            stack.enter_context(offloaded(tested))
+            stack.enter_context(_single_process())
+        return _reviewed(exam, items, answers, model, tested)
+
+
+def _reviewed(
+    exam: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], model: JudgeModel, tested: Any
+) -> list[Answer]:
+    """The loaded judge lives in this frame alone, so its memory is free before the tested model returns."""
+    client = ModelClient(model.load(beside=tested), alone=True)
+    setup, respond = _connect(client)
+    setup = replace(setup, model_name=model.name + (",constrained" if setup.supports_grammar else ""))
+    log.info("Judging %d answers with %s", len(items), setup.model_name)
+    reviews = (exam.review(item, answer, setup) for item, answer in zip(items, answers, strict=True))
+    with journal(digest([setup.model_name, answers])) as replies:
+        client.cache = ReplyCache(replies, client.backend.identity)
+        return drive(together(reviews), respond)
+
+
+def _connect(client: ModelClient) -> tuple[RunContext, Respond]:
+    """A chat API constrains its replies if it accepts OpenAI's `response_format`, which only asking can show."""
+
+    def in_format(prompts: Sequence[Prompt]) -> list[Reply]:
+        return client.respond([_with_response_format(prompt) for prompt in prompts])
+
+    setup = client.setup()
+    if setup.chat_api:
+        try:
+            with _quiet():
+                in_format([replace(_PROBE, constraint={"json_schema": _PROBE_SCHEMA})])
+            return replace(setup, supports_grammar=True), in_format
+        except InputError:
+            log.info("The judge's server did not take a response format, so its replies are not constrained.")
+    return setup, client.respond
+
+
+def _with_response_format(prompt: Prompt) -> Prompt:
+    if not prompt.constraint:
+        return prompt
+    schema = {"name": "review", "strict": True, "schema": prompt.constraint["json_schema"]}
+    generation = {"response_format": {"type": "json_schema", "json_schema": schema}}
+    return styled(replace(prompt, constraint=None), GenerationConfig(generation))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """lm-eval warns of every refused request, and says that it will retry."""
+    logger = logging.getLogger("lm_eval.models.api_models")
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
+
+
+@contextmanager
+def _guarded(model: JudgeModel) -> Iterator[None]:
+    """Say that a failure is the judge's. Servers quote a key that they refuse, so blank it there and in all logs."""
+    make_record = logging.getLogRecordFactory()
+
+    def without_keys(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make_record(*args, **kwargs)
+        if (hidden := model.hide_keys(message := record.getMessage())) != message:
+            record.msg, record.args = hidden, None
+        return record
+
+    logging.setLogRecordFactory(without_keys)
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(model.hide_keys(f"The judge ({model.name}) cannot be used. {cause}")) from None
+    finally:
+        logging.setLogRecordFactory(make_record)
+
+
+@contextmanager
+def _single_process() -> Iterator[None]:
+    """Only the first rank judges. A model that saw the launcher would shard itself and wait for the others."""
+    # Accelerate remembers the launcher once it has seen it.
+    accelerate = sys.modules.get("accelerate.state") if "WORLD_SIZE" in os.environ else None
+    shared = [accelerate.PartialState._shared_state, accelerate.AcceleratorState._shared_state] if accelerate else []
+    before = [dict(state) for state in shared]
+    for state in shared:
+        state.clear()
+    try:
+        with alone():
+            yield
+    finally:
+        for state, saved in zip(shared, before, strict=True):
+            state.clear()
+            state.update(saved)

@@ -1,0 +1,67 @@
+"""A checkpoint's files, and a name for their contents that can be had without loading them."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.digests import digest
+from lm_eval_ext.sources.files import read_text, write_text
+from lm_eval_ext.sources.source import cache_folder
+
+HUB_ARGUMENTS = ("revision", "subfolder", "token", "cache_dir", "local_files_only")
+# In the order in which transformers and PEFT look for them.
+WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+    "adapter_model.safetensors",
+    "adapter_model.bin",
+)
+
+
+def files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
+    """The configuration and weights of a model or adapter, downloaded where they are not yet here."""
+    from transformers.utils.hub import cached_file, cached_files
+
+    hub = {key: arguments[key] for key in HUB_ARGUMENTS if key in arguments}
+    for weights in WEIGHTS:
+        if found := cached_file(name, weights, _raise_exceptions_for_missing_entries=False, **hub):
+            wanted = ["adapter_config.json" if weights.startswith("adapter") else "config.json"]
+            if weights.endswith(".json"):
+                wanted += sorted(set(json.loads(read_text(Path(found)))["weight_map"].values()))
+            return [Path(path) for path in (found, *cached_files(name, wanted, **hub))]
+    raise InputError(f"{name} has no weights: neither {WEIGHTS[0]} nor {WEIGHTS[2]}, whole or in shards.")
+
+
+def content_hash(path: Path) -> str:
+    """Gigabytes are read again only once the file has been touched."""
+    import xxhash
+
+    # `cp -p` and rsync keep the size and the modification time, but no program can keep the change time.
+    status = path.stat()
+    stamp = digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino])
+    memo = cache_folder() / "hashes-1" / stamp
+    if memo.is_file():
+        return read_text(memo)
+    checksum = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            checksum.update(block)
+    with suppress(OSError):  # A read-only cache only costs time.
+        write_text(memo, checksum.hexdigest())
+    return checksum.hexdigest()
+
+
+def commit(name: Any, revision: str | None) -> str:
+    """The Hub commit that the cache holds for a model or adapter. Empty for a folder."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if isinstance(name, str) and not Path(name).is_dir():
+        for config in ("config.json", "adapter_config.json"):
+            if isinstance(found := try_to_load_from_cache(name, config, revision=revision), str):
+                return Path(found).parent.name
+    return ""

@@ -1,0 +1,206 @@
+"""LitGPT checkpoint folders as Transformers models: converted by LitGPT's own converter, and cached."""
+
+import hashlib
+import io
+import json
+import pickle
+import shutil
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from filelock import FileLock
+
+from lm_eval_ext.errors import InputError
+from lm_eval_ext.logs import log
+from lm_eval_ext.sources.digests import digest
+from lm_eval_ext.sources.files import read_text, write_text
+from lm_eval_ext.sources.source import cache_folder
+
+if TYPE_CHECKING:
+    import torch
+
+T = TypeVar("T")
+
+CACHE = "litgpt-1"
+WEIGHTS = "lit_model.pth"
+LIT_CONFIG = "model_config.yaml"
+# What Transformers reads beside the weights. `*.py` is a model's own code, run only under `trust_remote_code`.
+COMPANIONS = (
+    *("config.json", "generation_config.json", "tokenizer*", "chat_template.*", "special_tokens_map.json"),
+    *("added_tokens.json", "vocab.json", "merges.txt", "*.py"),
+)
+# LitGPT's name for a setting, and Transformers'.
+SHAPE = {
+    "n_layer": "num_hidden_layers",
+    "n_embd": "hidden_size",
+    "n_head": "num_attention_heads",
+    "n_query_groups": "num_key_value_heads",
+    "rope_base": "rope_theta",
+}
+INSTALL = "pip install '.[litgpt]' && pip install --no-deps litgpt==0.5.13"
+
+
+def is_checkpoint(pretrained: object) -> bool:
+    """Whether this names a folder with LitGPT weights, usable or not."""
+    return isinstance(pretrained, str | Path) and any(Path(pretrained).expanduser().glob(f"{WEIGHTS}*"))
+
+
+def as_transformers(pretrained: T) -> T | str:
+    """A folder that Transformers can load, for a LitGPT checkpoint. Anything else comes back as it is."""
+    if not is_checkpoint(pretrained):
+        return pretrained
+    source = Path(str(pretrained)).expanduser().resolve()
+    _require_files(source)
+    slot = cache_folder() / CACHE / digest(str(source))
+    slot.mkdir(parents=True, exist_ok=True)
+    # Ranks and jobs that start together wait for the first one's conversion.
+    with FileLock(slot / "lock"):
+        stamp = _stamp(source / WEIGHTS)
+        small = {path.name: digest(path.read_bytes()) for path in [source / LIT_CONFIG, *_companions(source)]}
+        target = slot / digest([_weights_hash(source / WEIGHTS, stamp, slot / "weights.json"), small])
+        if not target.is_dir():
+            log.info("Converting the LitGPT checkpoint %s into %s", source, target)
+            # Conversions of this folder's earlier weights, and what a killed one left.
+            for stale in filter(Path.is_dir, list(slot.iterdir())):
+                shutil.rmtree(stale)
+            partial = slot / "partial"
+            try:
+                _convert(source, partial)
+                if _stamp(source / WEIGHTS) != stamp:
+                    raise InputError(f"{source / WEIGHTS} changed while it was read. Run again once it is saved.")
+                partial.rename(target)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+    return str(target)
+
+
+def _require_files(source: Path) -> None:
+    if not (source / WEIGHTS).is_file():
+        if (source / f"{WEIGHTS}.lora").is_file():
+            raise InputError(f"{source} holds LoRA weights that are not merged. Run: litgpt merge_lora {source}")
+        if any(source.glob(f"{WEIGHTS}.adapter*")):
+            raise InputError(f"{source} holds adapter weights, which LitGPT cannot convert. Use LoRA or full tuning.")
+    needed = ((WEIGHTS,), (LIT_CONFIG,), ("config.json",), ("tokenizer_config.json",))
+    for names in (*needed, ("tokenizer.json", "tokenizer.model")):
+        if not any((source / name).is_file() for name in names):
+            remedy = "" if names == (WEIGHTS,) else " Copy it from the base model's folder."
+            raise InputError(f"The LitGPT checkpoint {source} has no file {' or '.join(names)}.{remedy}")
+
+
+def _companions(source: Path) -> list[Path]:
+    return [path for pattern in COMPANIONS for path in source.glob(pattern) if path.is_file()]
+
+
+def _stamp(path: Path) -> list[int]:
+    # `cp -p` and rsync keep the size and the modification time, but no program can keep the change time.
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+def _weights_hash(weights: Path, stamp: list[int], memo: Path) -> str:
+    """Gigabytes are read again only when the file has been touched."""
+    if memo.is_file() and (known := json.loads(read_text(memo)))["stamp"] == stamp:
+        return known["sha256"]
+    checksum = hashlib.sha256()
+    with weights.open("rb") as file:
+        while block := file.read(2**20):
+            checksum.update(block)
+    write_text(memo, json.dumps({"stamp": stamp, "sha256": checksum.hexdigest()}))
+    return checksum.hexdigest()
+
+
+def _convert(source: Path, target: Path) -> None:
+    if not all(map(find_spec, ("litgpt", "lightning"))):
+        raise InputError(f"Converting {source} needs LitGPT. In the lm-eval-ext folder, run: {INSTALL}")
+    import torch
+    from huggingface_hub import save_torch_state_dict
+    from litgpt.scripts.convert_lit_checkpoint import convert_lit_checkpoint
+
+    config = _matching_config(source)
+    original = _tensors(source / WEIGHTS)
+    try:
+        with redirect_stdout(io.StringIO()):  # It prints its arguments.
+            convert_lit_checkpoint(source, target)
+    except (KeyError, ValueError, NotImplementedError) as error:
+        raise InputError(f"LitGPT {version('litgpt')} cannot convert {source}: {error!r}.") from error
+    weights = _tensors(target / "model.pth")
+    for path in _companions(source):
+        shutil.copyfile(path, target / path.name)
+    # LitGPT trains the output layer apart from the embedding even where the base model ties them. Left as it
+    # is, the copied config (and for Gemma the converter) would put the embedding in the trained layer's place.
+    head = original.get("lm_head.weight")
+    if head is not None and not torch.equal(head, original["transformer.wte.weight"]):
+        if "embed_out.weight" not in weights:
+            weights["lm_head.weight"] = head
+        write_text(target / "config.json", json.dumps(config | {"tie_word_embeddings": False}, indent=2))
+    # Query, key and value come as views of one tensor, which safetensors refuses.
+    views = {name: w.clone() for name, w in weights.items() if w.nbytes != w.untyped_storage().nbytes()}
+    save_torch_state_dict(weights | views, target)
+    (target / "model.pth").unlink()
+    if problem := _misfit(target, next(iter(weights.values())).dtype):
+        raise InputError(f"{source}, as LitGPT {version('litgpt')} converts it, does not fit config.json: {problem}")
+
+
+def _misfit(folder: Path, dtype: "torch.dtype") -> str | None:
+    """Transformers fills missing weights at random and drops strange ones, with only a warning.
+
+    The converter causes both where it mistakes the family, which it tells by the name: Gemma-2b for Gemma 2.
+    """
+    import transformers
+
+    if json.loads(read_text(folder / "config.json")).get("model_type") not in transformers.CONFIG_MAPPING:
+        return None  # Its class is the checkpoint's own code, which only the user may choose to run.
+    # In their own dtype the weights are mapped, not copied.
+    stored = {"torch_dtype" if transformers.__version__.startswith("4.") else "dtype": dtype}
+    _, report = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, ignore_mismatched_sizes=True, output_loading_info=True, trust_remote_code=False, **stored
+    )
+    kinds = {"missing_keys": "is missing", "unexpected_keys": "has no place", "mismatched_keys": "has another shape"}
+    return next((f"the weight {min(report[kind])} {words}." for kind, words in kinds.items() if report[kind]), None)
+
+
+def _tensors(path: Path) -> dict[str, "torch.Tensor"]:
+    """Mapped, not read. LitGPT's reader would run any code in the pickle, so this one sees the file first."""
+    import torch
+
+    try:
+        saved = torch.load(path, map_location="cpu", mmap=True, weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} holds objects other than tensors, which could run code. If it is a training state that you "
+            "trust, extract the weights with `litgpt convert_pretrained_checkpoint`."
+        ) from error
+    except (RuntimeError, OSError) as error:
+        raise InputError(f"{path} is not a whole PyTorch checkpoint. Copy or save it again.") from error
+    return saved.get("model", saved)
+
+
+def _matching_config(source: Path) -> dict[str, Any]:
+    """LitGPT copies `config.json` along with a tokenizer, so it can describe another model."""
+    import yaml
+    from litgpt import Config
+
+    try:
+        ours = Config.from_file(source / LIT_CONFIG)
+    except (TypeError, ValueError, AttributeError, AssertionError, yaml.YAMLError) as error:
+        raise InputError(f"LitGPT {version('litgpt')} cannot read {source / LIT_CONFIG}: {error}") from error
+    try:
+        config = json.loads(read_text(source / "config.json"))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{source / 'config.json'}, line {error.lineno}: this is not valid JSON.") from error
+    if "text_config" in config:
+        raise InputError(
+            f"{source / 'config.json'} describes a model with images, but LitGPT keeps only the text part. "
+            "Replace the file with that of the text model."
+        )
+    stated = config | (config.get("rope_parameters") or {})
+    for lit_name, name in SHAPE.items():
+        if stated.get(name) not in (None, getattr(ours, lit_name)):
+            raise InputError(
+                f"{source}: {LIT_CONFIG} has {lit_name}={getattr(ours, lit_name)}, but config.json has "
+                f"{name}={stated[name]}. Make both describe the model as it was trained."
+            )
+    return config

@@ -1,0 +1,237 @@
+import json
+import logging
+
+import pytest
+from lm_eval.api.model import CachingLM
+from lm_eval.models.huggingface import HFLM
+from lm_eval.models.openai_completions import LocalChatCompletion, LocalCompletionsAPI
+from transformers import AutoTokenizer
+
+from lm_eval_ext.api import Prompt, ToolCall
+from lm_eval_ext.errors import InputError
+from lm_eval_ext.runner.client import GenerationConfig, ModelClient, styled
+from support.loopback import serving
+from support.scripted import ScriptedLM
+
+CHAT = [{"role": "system", "content": "Rules."}, {"role": "user", "content": "Hello."}]
+TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
+TURNS = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"  # noqa: E501
+
+
+def ask(lm, *arguments, **fields):
+    return ModelClient(lm).respond([Prompt(*arguments, **fields)])[0]
+
+
+@pytest.fixture(scope="module")
+def tokenizer(tiny_model):
+    return AutoTokenizer.from_pretrained(tiny_model)
+
+
+@pytest.fixture
+def templated(tokenizer):
+    def make(template, script=lambda prompt: "Hi."):
+        tokenizer.chat_template = template
+        return ScriptedLM(script, tokenizer)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def hf(tiny_model):
+    return HFLM(str(tiny_model), device="cpu", max_length=40, batch_size=4)
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        (TURNS, "<system>Rules.<user>Hello.<assistant>"),
+        ("{{ raise_exception('no') if messages[0].role == 'system' }}" + TURNS, "<user>Rules.\n\nHello.<assistant>"),
+        (TURNS.replace("in messages", "in messages if m.role != 'system'"), "<user>Rules.\n\nHello.<assistant>"),
+        (None, "System: Rules.\n\nUser: Hello.\n\nAssistant:"),
+    ],
+)
+def test_a_system_message_always_reaches_the_model(templated, template, expected):
+    lm = templated(template)
+    ask(lm, CHAT, 5)
+    assert lm.prompts == [expected]
+
+
+def test_special_tokens_stay_only_where_tools_were_given(templated):
+    lm = templated(TURNS + "{{ tools }}", lambda prompt: "<|im_start|>call")
+    assert ask(lm, CHAT, 5, tools=TOOLS).text == "<|im_start|>call"
+    assert ask(lm, CHAT, 5).text == "call"
+
+
+def test_the_users_settings_hold_over_the_benchmarks():
+    lm = ScriptedLM(lambda prompt: "a.b")
+    style = GenerationConfig({"max_new_tokens": 9, "temperature": 0.5, "until": "."}, system="First.")
+    assert ModelClient(lm).respond([styled(Prompt("Text", 5), style)])[0].text == "a"
+    settings = {"until": ["."], "max_gen_toks": 9, "temperature": 0.5, "do_sample": True}
+    assert lm.waves == [[("First.\n\nText", settings)]]
+
+
+def thinker(templated, template, whole):
+    """A model that writes `whole`, a character for each token."""
+    lm = templated(template)
+    lm.tok_encode, lm.max_length = lambda text, **_: list(text), 10_000
+
+    def generate(requests):
+        replies = []
+        for context, settings in (request.args for request in requests):
+            reply = whole.removeprefix(context.partition("<assistant>")[2])[: settings["max_gen_toks"]]
+            for stop in settings["until"]:
+                reply = reply.partition(stop)[0]
+            replies.append(reply)
+        return replies
+
+    lm.generate_until = generate
+    return lm
+
+
+@pytest.mark.parametrize("template", [TURNS + "{# <think> #}", TURNS + "<think>"])
+@pytest.mark.parametrize("budget", [1, 12, 100])
+def test_thinking_has_its_own_budget_and_is_stripped(templated, template, budget):
+    reply = ask(thinker(templated, template, "<think>Let me see. Yes.</think>\n\n7. More"), CHAT, budget, stop=["."])
+    assert (reply.text, reply.thinking) == ("7", "Let me see. Yes.")
+
+
+def test_unfinished_thinking_is_no_answer(templated):
+    prompt = styled(Prompt(CHAT, 20), GenerationConfig(thinking_tokens=30))
+    (reply,) = ModelClient(thinker(templated, TURNS, "<think>" + "on and " * 99)).respond([prompt])
+    assert reply.missing
+    assert reply.text == ""
+
+
+def test_new_tokens_are_capped_and_a_long_prompt_fails_alone(hf):
+    capped, too_long = ModelClient(hf).respond([Prompt("word " * 30, 4096), Prompt("word " * 50, 4096)])
+    tokens = hf.tokenizer("word " * 30, return_tensors="pt").input_ids
+    assert capped.text == hf.tokenizer.decode(hf.model.generate(tokens, max_length=40)[0, tokens.shape[1] :])
+    assert (capped.cut_off, capped.too_long, too_long.too_long) == (True, False, True)
+
+
+def test_a_stop_string_is_no_cut_off_and_the_model_is_left_as_it_was(hf):
+    before = dict(vars(hf))
+    whole = ask(hf, "word", 8).text
+    stopped = ask(hf, "word", 8, stop=[whole[10:14]])
+    assert (stopped.text, stopped.cut_off) == (whole[:10], False)
+    assert vars(hf) == before
+
+
+def test_cached_replies_belong_to_one_model(tmp_path):
+    class Other(ScriptedLM):
+        pass
+
+    models = [ScriptedLM(lambda _: "first"), ScriptedLM(lambda _: "unasked"), Other(lambda _: "other")]
+    assert [ask(CachingLM(lm, str(tmp_path / "db")), "Text", 5).text for lm in models] == ["first", "first", "other"]
+
+
+def test_a_run_that_dies_keeps_its_finished_replies(hf, tmp_path, monkeypatch):
+    client = ModelClient(CachingLM(hf, str(tmp_path / "db")))
+    prompts = [Prompt(f"word {number}", 3) for number in range(8)]
+    batches, generate = [], hf._model_generate
+
+    def die_once(**arguments):
+        batches.append(len(arguments["context"]))
+        if len(batches) == 2:
+            raise KeyboardInterrupt
+        return generate(**arguments)
+
+    monkeypatch.setattr(hf, "_model_generate", die_once)
+    with pytest.raises(KeyboardInterrupt):
+        client.respond(prompts)
+    assert len(client.respond(prompts)) == 8
+    assert batches == [4, 4, 4]
+
+
+def test_a_model_that_cannot_constrain_is_refused(hf):
+    with pytest.raises(InputError, match="constrains its replies"):
+        ask(hf, "word", 8, constraint={"json_schema": {}})
+
+
+def through_api(answer, *arguments, model=LocalChatCompletion, eos=None, **fields):
+    sent = []
+
+    def respond(handler):
+        sent.append(json.loads(handler.rfile.read(int(handler.headers["Content-Length"]))))
+        body, status = answer(sent[-1])
+        handler.send(json.dumps(body).encode(), status)
+
+    with serving(respond) as address:
+        header = {"Authorization": "Bearer SECRET"}
+        lm = model(address, model="m", max_retries=1, tokenizer_backend=None, header=header, eos_string=eos)
+        return ask(lm, *arguments, **fields), sent
+
+
+def said(reason="stop", **message):
+    return {"choices": [{"index": 0, "finish_reason": reason, "message": {"content": None, **message}}]}, 200
+
+
+def test_an_api_gets_the_tools_and_its_calls_are_read():
+    call = {"id": "c1", "type": "function", "function": {"name": "f", "arguments": '{"x": 1}'}}
+    earlier = {"role": "assistant", "content": "", "tool_calls": [{**call, "function": {"name": "f", "arguments": {}}}]}
+    reply, (sent,) = through_api(lambda _: said(tool_calls=[call]), [*CHAT, earlier], 4096, tools=TOOLS)
+    assert reply.tool_calls == (ToolCall("c1", "f", '{"x": 1}'),)
+    assert (sent["tools"], sent["max_tokens"]) == (TOOLS, 4096)
+    assert sent["messages"][-1]["tool_calls"][0]["function"]["arguments"] == "{}"
+
+
+@pytest.mark.parametrize("status", [200, 401, 500])
+def test_an_apis_error_is_an_error_and_shows_no_key(status, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("lm_eval"), "propagate", True)
+    with pytest.raises(InputError, match=r"bad key \*\*\*"):
+        through_api(lambda _: ({"error": {"message": "bad key SECRET"}}, status), CHAT, 5)
+    assert ("bad key ***" in caplog.text, "SECRET" in caplog.text) == (status != 200, False)
+
+
+def test_an_apis_context_limit_caps_the_reply_or_fails_the_item():
+    def server(room):
+        full = {"error": {"message": "This model's maximum context length is 8192 tokens."}}, 400
+        return lambda sent: said(content="Hi.") if sent["max_tokens"] <= room else full
+
+    assert through_api(server(1000), CHAT, 4096)[0].text == "Hi."
+    assert through_api(server(0), CHAT, 4096)[0].too_long
+
+
+def test_an_api_that_ran_out_while_thinking_gets_the_thinking_budget():
+    def server(sent):
+        return said(content="7", reasoning="Hm.") if sent["max_tokens"] > 100 else said("length", reasoning="Hm")
+
+    assert through_api(server, CHAT, 1)[0].text == "7"
+    assert through_api(lambda _: said("length", content="<think>Hm"), CHAT, 1)[0].missing
+
+
+def test_a_completions_api_gets_the_whole_prompt():
+    body = {"choices": [{"index": 0, "text": "2", "finish_reason": "length"}]}
+    reply, (sent,) = through_api(lambda _: (body, 200), "word " * 5000, 1, model=LocalCompletionsAPI)
+    assert (reply.text, sent["prompt"]) == ("2", "word " * 5000)
+
+
+@pytest.mark.parametrize(("stop", "eos", "expected"), [([], None, None), (["."], None, ["."]), ([], "</s>", ["</s>"])])
+def test_an_api_never_gets_an_empty_list_of_stop_strings(stop, eos, expected):
+    _, (sent,) = through_api(lambda _: said(content="Hi"), CHAT, 5, stop=stop, eos=eos)
+    assert sent["stop"] == expected
+
+
+def test_a_blank_token_from_an_api_earns_no_further_tokens():
+    reply, sent = through_api(lambda _: said("length", content=" "), CHAT, 1)
+    assert (reply.text, len(sent)) == (" ", 1)
+
+
+def test_a_reply_that_an_api_filtered_out_is_no_abstention():
+    assert through_api(lambda _: said("content_filter"), CHAT, 5)[0].missing
+
+
+def test_cached_replies_belong_to_one_quantization(tmp_path):
+    replies = []
+    for quantization in (None, "fp8"):
+        lm = ScriptedLM(lambda _, name=quantization: str(name))
+        lm.model_args = {"model": "m", "quantization": quantization}
+        replies.append(ask(CachingLM(lm, str(tmp_path / "db")), "Text", 5).text)
+    assert replies == ["None", "fp8"]
+
+
+def test_no_sampling_means_no_temperature():
+    assert (
+        styled(Prompt("Text", 5), GenerationConfig({"do_sample": False, "temperature": 0.7})).sampling["temperature"]
+        == 0
+    )

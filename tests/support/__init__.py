@@ -1,0 +1,1 @@
+"""Fakes, servers and small models that several test files share."""

@@ -1,0 +1,76 @@
+"""Saved runs whose verdicts a test chooses."""
+
+import json
+import re
+
+import msgspec
+from click.testing import CliRunner
+
+from lm_eval_ext.api import Verdict
+from lm_eval_ext.cli.main import main
+from lm_eval_ext.results.record import FORMAT, KEY, GroupRecord, Record, Signature, TaskRecord
+
+
+def scored(scores, **fields):
+    return [Verdict(f"q{number:04}", float(score), **fields) for number, score in enumerate(scores)]
+
+
+def flipped(size, worse=0, better=0):
+    """The verdicts of two runs. Half of the items that do not flip are right."""
+    steady = [number % 2 for number in range(size - worse - better)]
+    return scored([1] * worse + [0] * better + steady), scored([0] * worse + [1] * better + steady)
+
+
+def record(tasks, groups=None, model="model", **signature):
+    defaults = {"version": 1, "wording": "w", "options": {}, "fewshot": 0, "template": "none", "system": "none"}
+    records = {
+        name: TaskRecord(
+            benchmark="made",
+            signature=Signature(name, **{**defaults, "data": f"data of {name}", "generation": {}, **signature}),
+            marks=[],
+            data_dir=None,
+            answers={verdict.unit: verdict.reply or "" for verdict in verdicts},
+            verdicts=[verdict.without_text() for verdict in verdicts],
+        )
+        for name, verdicts in tasks.items()
+    }
+    weighed = {name: GroupRecord(weights, []) for name, weights in (groups or {}).items()}
+    return Record(FORMAT, "0", {"name": model}, records, weighed)
+
+
+def write_run(folder, tasks, groups=None, logs=False, **signature):
+    folder.mkdir(parents=True, exist_ok=True)
+    stored = msgspec.to_builtins(record(tasks, groups, folder.name, **signature))
+    (folder / "results_1.json").write_text(json.dumps({"results": {}, KEY: stored}, indent=2))
+    for name, verdicts in tasks.items() if logs else ():
+        lines = (
+            {
+                "item": verdict.unit,
+                "verdicts": [msgspec.to_builtins(verdict)],
+                "transcript": [
+                    {"messages": [{"role": "user", "content": verdict.question}], "reply": verdict.reply or ""}
+                ],
+            }
+            for verdict in verdicts
+        )
+        (folder / f"samples_{name}_1.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return folder
+
+
+def command(*arguments):
+    """`lm-eval-ext` in this process."""
+    return CliRunner().invoke(main, list(map(str, arguments)), env={"HF_HUB_OFFLINE": None}, catch_exceptions=False)
+
+
+def findings(before, after, *options):
+    """The exit status of `compare`, and its findings by name, or by name and metric for other tasks."""
+    result = command("compare", before, after, "--json", "-", *options)
+    found = json.loads(result.stdout)["findings"]
+    return result.exit_code, {f["name"] + ("" if f["metric"] == "score" else f"/{f['metric']}"): f for f in found}
+
+
+def page_data(folder, *arguments):
+    """The report's HTML, and the items that its script reads."""
+    assert command("report", *arguments, "--output", folder / "report.html").exit_code == 0
+    html = (folder / "report.html").read_text()
+    return html, json.loads("".join(re.findall(r'<script type="text/plain">(.*?)</script>', html)))

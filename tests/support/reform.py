@@ -1,0 +1,52 @@
+"""Opening, changing and sitting ReForm-Eval's exams without the harness."""
+
+import base64
+import hashlib
+import io
+import json
+from contextlib import contextmanager
+
+from lm_eval_ext import catalog
+from lm_eval_ext.api import RunContext, drive, together
+from lm_eval_ext.benchmarks.reform.datasets import parse_task
+from lm_eval_ext.results.statistics import estimate
+
+
+def load_task(name, data_dir="sample", **options):
+    return catalog.load_task(f"reform_{name}", {"data_dir": data_dir, **options})[0]
+
+
+def in_file_order(exam):
+    return sorted(exam.items, key=lambda item: item.number)
+
+
+def sit(exam, reply, items=None, window=None, setup=RunContext()):  # noqa: B008
+    """The answers, where `reply` goes from a prompt to its reply."""
+    conversations = (exam.converse(item, setup) for item in items or exam.items)
+    return drive(together(conversations, window), lambda prompts: [reply(prompt) for prompt in prompts])
+
+
+def figures(scores):
+    names = {name for verdict in scores.verdicts for name in verdict.metrics}
+    return {name: estimate(scores.verdicts, name).value for name in ("score", *names)} | dict(scores.metrics)
+
+
+def data_file(folder, name):
+    return folder / "huggingface_data" / parse_task(name)[0].file
+
+
+@contextmanager
+def editing(path):
+    contents = json.loads(path.read_text())
+    yield contents
+    path.write_text(json.dumps(contents))
+
+
+def pixels(image):
+    return hashlib.sha256(image.tobytes()).hexdigest()[:16]
+
+
+def encoded(image, kind="PNG"):
+    buffer = io.BytesIO()
+    image.save(buffer, kind)
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,16 +1,8 @@
 """What the author of a benchmark imports. docs/adding-a-benchmark.md shows how the parts fit together."""
 
-from lm_eval_ext.api.benchmark import (
-    Answer,
-    Benchmark,
-    BenchmarkTask,
-    Item,
-    Judge,
-    Provenance,
-    RunContext,
-    stratified_shuffle,
-)
+from lm_eval_ext.api.benchmark import Benchmark
 from lm_eval_ext.api.conversation import (
+    Batches,
     Conversation,
     Image,
     Likelihood,
@@ -18,33 +10,47 @@ from lm_eval_ext.api.conversation import (
     Prompt,
     Reply,
     ToolCall,
-    Waves,
     ask,
     drive,
     together,
 )
+from lm_eval_ext.api.question_answer import Doc, QuestionAnswerTask
+from lm_eval_ext.api.shuffle import stratified_shuffle
+from lm_eval_ext.api.task import Answer, BenchmarkTask, Judge, Provenance, RunContext, SavedAnswers, Settings, TaskSpec
 from lm_eval_ext.api.verdicts import Scores, Verdict
+from lm_eval_ext.errors import InputError, Unavailable
+from lm_eval_ext.sources.digests import digest
+from lm_eval_ext.sources.records import read_csv_rows, read_json_rows
 
 __all__ = [
     "Answer",
+    "Batches",
     "Benchmark",
     "BenchmarkTask",
     "Conversation",
+    "Doc",
     "Image",
-    "Item",
+    "InputError",
     "Judge",
     "Likelihood",
     "Message",
     "Prompt",
     "Provenance",
+    "QuestionAnswerTask",
     "Reply",
     "RunContext",
+    "SavedAnswers",
     "Scores",
+    "Settings",
+    "TaskSpec",
     "ToolCall",
+    "Unavailable",
     "Verdict",
-    "Waves",
     "ask",
+    "digest",
     "drive",
+    "read_csv_rows",
+    "read_json_rows",
     "stratified_shuffle",
     "together",
 ]

@@ -1,4 +1,8 @@
-"""Conversations: generators that yield prompts and receive replies, so that any number can share a batch."""
+"""Prompts, replies and conversations.
+
+A conversation is a generator that yields a list of prompts and receives the list of their replies. It never calls a
+model itself, so the runner can batch the requests of any number of conversations.
+"""
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,14 +16,14 @@ T = TypeVar("T")
 Out = TypeVar("Out")
 In = TypeVar("In")
 
-# As chat templates take it: `role` and `content`; an assistant's `tool_calls`
-# (`{"id", "type": "function", "function": {"name", "arguments": dict}}`); a tool's `name` and `tool_call_id`.
+# A message has the shape that chat templates take: `role` and `content`. An assistant's may have `tool_calls`, each
+# `{"id", "type": "function", "function": {"name", "arguments": dict}}`, and a tool's has `name` and `tool_call_id`.
 Message: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Image:
-    """An image that is decoded on use. Equal keys mean equal pixels."""
+    """An image that is decoded only when it is used. Images with the same key have the same pixels."""
 
     key: str
     load: Callable[[], "PIL.Image.Image"]
@@ -27,26 +31,27 @@ class Image:
 
 @dataclass(frozen=True)
 class Prompt:
-    """One request. Text is sent as it is; messages go through the model's chat template."""
+    """One request to the model. Text is sent as it is, and messages go through the model's chat template."""
 
     content: str | Sequence[Message]
-    max_tokens: int = 0
+    # These two replace `max_gen_toks` and `until` of the task file, for this prompt alone.
+    max_tokens: int | None = None
     stop: Sequence[str] = ()
     # The opening words of the reply, which the model continues. They are not part of `Reply.text`.
     prefill: str = ""
-    # OpenAI's shape: `{"type": "function", "function": {...}}`.
+    # Each tool has OpenAI's shape: `{"type": "function", "function": {...}}`.
     tools: Sequence[Mapping[str, Any]] = ()
-    # Shown at the start of the first user turn.
-    pictures: Sequence[Image] = ()
-    # `{"json_schema": schema}` or `{"grammar": lark_text}`. A model that cannot constrain is refused.
+    # The images are shown at the start of the first user turn.
+    images: Sequence[Image] = ()
+    # Either `{"json_schema": schema}` or `{"grammar": lark_text}`. A model that cannot follow it is refused.
     constraint: Mapping[str, Any] | None = None
-    # Where given, nothing is generated: the reply holds the likelihood of each, exactly as written.
+    # If there are continuations, nothing is generated. The reply holds the likelihood of each, exactly as written.
     continuations: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A call that an API returned apart from its text. `arguments` is JSON text, and may be broken."""
+    """A call that an API returned apart from its text. `arguments` is JSON text, and may be malformed."""
 
     id: str
     name: str
@@ -55,45 +60,50 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Likelihood:
+    """The log-probability of a continuation, summed over its tokens."""
+
     logprob: float
     tokens: int
 
 
 @dataclass(frozen=True)
 class Reply:
-    # Without thinking. Special tokens such as `[TOOL_CALLS]` stay in it when the prompt had tools.
+    """What the model wrote for one prompt."""
+
+    # The answer without the thinking. Special tokens such as `[TOOL_CALLS]` stay in it if the prompt had tools.
     text: str = ""
     thinking: str = ""
     tool_calls: Sequence[ToolCall] = ()
     likelihoods: Sequence[Likelihood] = ()
-    # A token limit ended it. With unfinished thinking, `text` is empty as well.
+    # A token limit ended the reply. If that happened during the thinking, `text` is empty.
     cut_off: bool = False
     # The prompt did not fit the context, so the model never saw it.
     too_long: bool = False
 
     @property
     def missing(self) -> bool:
-        """The model gave no answer through no choice of its own. This must never score as an abstention."""
+        """Whether a limit kept the model from answering. Such a reply must never be scored as an abstention."""
         return self.too_long or (self.cut_off and not self.text.strip() and not self.tool_calls)
 
 
-Waves: TypeAlias = Generator[Sequence[Out], Sequence[In], T]
-Conversation: TypeAlias = Waves[Prompt, Reply, T]
+# A generator that yields a batch of `Out`, receives one `In` for each, and in the end returns a `T`.
+Batches: TypeAlias = Generator[Sequence[Out], Sequence[In], T]
+Conversation: TypeAlias = Batches[Prompt, Reply, T]
 
 
 def ask(prompt: Prompt) -> Conversation[Reply]:
-    """One exchange: `reply = yield from ask(prompt)`."""
+    """Sends one prompt and returns its reply. Write it as `reply = yield from ask(prompt)`."""
     (reply,) = yield [prompt]
     return reply
 
 
-def together(conversations: Iterable[Waves[Out, In, T]], window: int | None = None) -> Waves[Out, In, list[T]]:
-    """Advance conversations side by side, at most `window` at once, and return their results in order."""
+def together(conversations: Iterable[Batches[Out, In, T]], max_open: int | None = None) -> Batches[Out, In, list[T]]:
+    """Advances conversations side by side, at most `max_open` at once, and returns their results in order."""
     waiting = enumerate(conversations)
-    live: dict[int, tuple[Waves[Out, In, T], Sequence[Out]]] = {}
+    live: dict[int, tuple[Batches[Out, In, T], Sequence[Out]]] = {}
     results: dict[int, T] = {}
 
-    def advance(index: int, conversation: Waves[Out, In, T], replies: Sequence[In] | None) -> None:
+    def advance(index: int, conversation: Batches[Out, In, T], replies: Sequence[In] | None) -> None:
         try:
             live[index] = conversation, next(conversation) if replies is None else conversation.send(replies)
         except StopIteration as end:
@@ -101,7 +111,7 @@ def together(conversations: Iterable[Waves[Out, In, T]], window: int | None = No
             results[index] = end.value
 
     while True:
-        while (window is None or len(live) < window) and (entry := next(waiting, None)):
+        while (max_open is None or len(live) < max_open) and (entry := next(waiting, None)):
             advance(*entry, None)
         if not live:
             return [results[index] for index in range(len(results))]
@@ -110,8 +120,8 @@ def together(conversations: Iterable[Waves[Out, In, T]], window: int | None = No
             advance(index, conversation, list(islice(replies, len(prompts))))
 
 
-def drive(conversation: Waves[Out, In, T], respond: Callable[[Sequence[Out]], Sequence[In]]) -> T:
-    """Run a conversation to its end, one call of `respond` per wave."""
+def drive(conversation: Batches[Out, In, T], respond: Callable[[Sequence[Out]], Sequence[In]]) -> T:
+    """Runs a conversation to its end, with one call of `respond` for each batch, and returns its result."""
     replies: Any = None
     while True:
         try:

@@ -1,4 +1,4 @@
-"""What scoring returns."""
+"""The records that a task returns from scoring."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,12 +22,13 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     # Named metrics, such as `score_upstream`, averaged as `score` is.
     metrics: dict[str, float] = {}
     parsed: bool = True
-    # The kind of failure, from a small set.
+    # The kind of failure, chosen from a small set so that reports can count each kind.
     error: str | None = None
-    # From 0: this verdict's round in a dialogue, and the first failing turn of a failed conversation.
+    # This verdict's round in a dialogue, and the first failing turn of a failed conversation. Both count from 0.
     round: int | None = None
     failed_turn: int | None = None
-    # For people. These reach sample logs and reports, but not results files or baselines.
+    # These texts reach sample logs and reports, but not results files or baselines. A metric that a task file adds
+    # gets `reply` as its prediction and `gold` as its reference.
     reason: str | None = None
     question: str | None = None
     reply: str | None = None
@@ -35,6 +36,7 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def unit(self) -> str:
+        """The id of the item that the verdict belongs to, which is one draw in a standard error."""
         return self.id if self.item is None else self.item
 
     def without_text(self) -> "Verdict":
@@ -43,8 +45,12 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
 
 @dataclass(frozen=True)
 class Scores:
+    """The verdicts of one task, and the figures that belong to no single item."""
+
     verdicts: Sequence[Verdict]
     # Corpus-level metrics for the table. They have no standard error. Keep them few.
     metrics: Mapping[str, float] = field(default_factory=dict)
     # Further diagnostics as JSON, for the results file only.
     details: Mapping[str, Any] = field(default_factory=dict)
+    # Settings that only the answers reveal, such as the judge that rated them. They join the signature.
+    settings: Mapping[str, Any] = field(default_factory=dict)

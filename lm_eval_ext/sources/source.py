@@ -8,12 +8,10 @@ from typing import Literal
 
 from lm_eval_ext.errors import InputError
 
-PACKAGE = Path(__file__).parent.parent
-
 
 @dataclass(frozen=True)
 class Source:
-    """`root` is the benchmark's folder in the cache, the user's folder or file, or `benchmarks/NAME/sample`.
+    """Where a task's data lies: in the benchmark's folder in the cache, in the user's folder or file, or in a sample.
 
     Only an official source may download questions or wording, and only into `root`.
     """
@@ -24,13 +22,14 @@ class Source:
 
 
 def cache_folder() -> Path:
+    """Returns the folder for downloads and other files that the pack keeps between runs."""
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("LM_EVAL_EXT_CACHE") or user_cache_path("lm-eval-ext")).expanduser()
 
 
 def rescue_path(kind: str, suffix: str = "") -> Path:
-    """A new name in the cache, for finished work that the user named no place for."""
+    """Returns a new file name in the cache, for finished work that the user named no place for."""
     return cache_folder() / "answers" / f"{kind}_{datetime.now():%Y-%m-%dT%H-%M-%S.%f}{suffix}"
 
 
@@ -38,11 +37,13 @@ def official_folder(benchmark: str) -> Path:
     return cache_folder() / "data-1" / benchmark
 
 
-def locate(benchmark: str, data_dir: str | Path | None = None) -> Source:
-    """`data_dir` wins over `LM_EVAL_EXT_DATA`. Either may be the word `sample`."""
+def locate(benchmark: str, data_dir: str | Path | None, sample: Path | None) -> Source:
+    """Returns the source that `data_dir` names, or else `LM_EVAL_EXT_DATA`. Either may be the word `sample`."""
     setting = os.environ.get("LM_EVAL_EXT_DATA")
     if str(data_dir or setting) == "sample":
-        return Source(benchmark, "sample", PACKAGE / "benchmarks" / benchmark / "sample")
+        if sample is None:
+            raise InputError(f"{benchmark} has no sample. Unset LM_EVAL_EXT_DATA, or name a folder in data_dir.")
+        return Source(benchmark, "sample", sample)
     if data_dir:
         root, remedy = Path(data_dir).expanduser(), "Check data_dir."
     elif setting:

@@ -17,7 +17,7 @@ from lm_eval_ext.benchmarks.bfcl.leaderboard import Entry, write_leaderboard
 from lm_eval_ext.benchmarks.bfcl.prompts.system import STYLES
 from lm_eval_ext.results.record import Run
 from lm_eval_ext.results.statistics import by_part
-from lm_eval_ext.runner.saved import reopen
+from lm_eval_ext.results.reload import reload_task
 from lm_eval_ext.sources.files import write_text
 
 # Upstream counts each way of running a model as a model of its own.
@@ -29,7 +29,7 @@ def export(run: Run, folder: Path) -> list[Path]:
     entries: dict[str, Entry] = defaultdict(Entry)
     for record in run.tasks_of("bfcl").values():
         category, mode = split_task(record.signature.task)
-        exam = reopen(record)
+        exam = reload_task(record)
         assert isinstance(exam, BfclExam)
         items = [item for item in exam.items if item.id in record.answers]
         scores = exam.score(items, [record.answers[item.id] for item in items])

@@ -90,10 +90,10 @@ def export(run: "Run", folder: Path) -> list[Path]:
 
 
 def _requests(record: "TaskRecord") -> dict[str, str]:
-    from lm_eval_ext.runner.saved import reopen
+    from lm_eval_ext.results.reload import reload_task
 
     try:
-        return {item.id: item.text for item in reopen(record).items}
+        return {item.id: item.text for item in reload_task(record).items}
     except InputError as error:
         log.warning("The predictions are written without user_request. %s", str(error).partition("\n")[0])
         return {}

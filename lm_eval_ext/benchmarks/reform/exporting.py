@@ -18,13 +18,13 @@ from lm_eval_ext.sources.files import write_text
 
 def export(run: Run, folder: Path) -> list[Path]:
     """A folder for each dataset, because upstream gives the files of several one name."""
-    from lm_eval_ext.runner.saved import reopen
+    from lm_eval_ext.results.reload import reload_task
 
     written = []
     for name, task in run.tasks_of("reform").items():
         if task.signature.wording == "recorded":
             raise InputError(f"{name} in {run.path} was scored from a file in upstream's format. Use that file.")
-        exam = cast(LiveExam, reopen(task))
+        exam = cast(LiveExam, reload_task(task))
         # The run's wording may have come from a folder that its results do not name.
         worded = exam.provenance.wording == task.signature.wording
         items = sorted((item for item in exam.items if item.id in task.answers), key=lambda item: item.number)

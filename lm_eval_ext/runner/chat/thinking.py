@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from lm_eval_ext.api import Reply, Waves
+from lm_eval_ext.api import Reply, Batches
 from lm_eval_ext.runner.backends.request import Completion, Request
 
-Exchange: TypeAlias = Waves[Request, Completion, Reply]
+Exchange: TypeAlias = Batches[Request, Completion, Reply]
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,8 @@
-include: ../_task_yaml
+include: _multiple_choice_yaml
 task: shopping_mmlu_commonsense
 dataset_name: shopping_mmlu_commonsense
+dataset_kwargs:
+  name: commonsense
+metadata:
+  description: Answer a common-sense question
+  items: 463

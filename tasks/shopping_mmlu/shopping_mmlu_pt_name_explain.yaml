@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: _open_ended_yaml
 task: shopping_mmlu_pt_name_explain
 dataset_name: shopping_mmlu_pt_name_explain
+dataset_kwargs:
+  name: pt_name_explain
+metadata:
+  description: Explain the name of a product type (embedding similarity)

@@ -1,14 +1,18 @@
 """The user's own test set: answers are compared with references, and rated by a judge."""
 
+from pathlib import Path
+
 from lm_eval_ext.api import Benchmark
-from lm_eval_ext.benchmarks.custom.exam import CustomExam
-from lm_eval_ext.benchmarks.custom.options import Options
-from lm_eval_ext.benchmarks.custom.questions import find_test_set
+from lm_eval_ext.benchmarks.custom.options import CustomOptions
 from lm_eval_ext.benchmarks.custom.similarity import store_embedders
+from lm_eval_ext.benchmarks.custom.task import CustomTask
 
 BENCHMARK = Benchmark(
-    Options,
-    lambda task, source, options: CustomExam(find_test_set(source), options),
+    "custom",
+    CustomTask,
+    options=CustomOptions,
+    sample=Path(__file__).with_name("sample"),
     fetch=store_embedders,
-    open_answers=lambda task, path, options: CustomExam(path, options),
+    # A file of saved answers is a test set with one more field, so it loads in the same way.
+    load_from_answers=CustomTask,
 )

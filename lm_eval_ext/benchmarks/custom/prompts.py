@@ -1,21 +1,21 @@
-"""What is sent to the tested model. Nothing here is given the reference."""
+"""Builds the prompts for the tested model. No function here receives the reference answer."""
 
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from lm_eval_ext.api import Prompt
-from lm_eval_ext.benchmarks.custom.options import Style
-from lm_eval_ext.benchmarks.custom.questions import Question
+from lm_eval_ext.benchmarks.custom.options import PromptStyle
+from lm_eval_ext.benchmarks.custom.questions import CustomQuestion
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.wording import literals_by_hash
 
-MAX_TOKENS = 1024
-# The opening paragraph, without an input and with one.
+# The opening paragraph of a question without an input, and that of a question with one.
 OWN_OPENINGS = (
     "A task is set out below. Carry it out in the response.\n\n",
     "A task is set out below, with the input that it applies to. Carry it out in the response.\n\n",
 )
+# The SHA-256 of the same two paragraphs in LitGPT's source.
 LITGPT_OPENINGS = (
     "ed91c061575918314bf9c49b1fb1c3a375988833ddd2ad087dfe76ef7755d62b",
     "ba79b4d1bffad5f75dad0dbaf097c61671139b2751c95eec956590b94890f1cf",
@@ -24,7 +24,7 @@ LITGPT_OPENINGS = (
 
 @cache
 def litgpt_openings() -> tuple[str, ...]:
-    """The words that LitGPT fine-tunes with, from its installed source."""
+    """Returns the opening paragraphs that LitGPT fine-tunes with, read from its installed source."""
     spec = find_spec("litgpt")
     literals = literals_by_hash(Path(spec.origin).with_name("prompts.py")) if spec and spec.origin else {}
     if not all(key in literals for key in LITGPT_OPENINGS):
@@ -34,11 +34,17 @@ def litgpt_openings() -> tuple[str, ...]:
     return tuple(literals[key] for key in LITGPT_OPENINGS)
 
 
-def prompt(question: Question, style: Style) -> Prompt:
+def prompt(question: CustomQuestion, style: PromptStyle) -> Prompt:
+    """Returns the question as one user turn, or in the Alpaca layout."""
     if style == "chat":
-        return Prompt([{"role": "user", "content": str(question)}], MAX_TOKENS)
+        return verbatim_prompt(str(question), style)
     opening = (litgpt_openings() if style == "litgpt" else OWN_OPENINGS)[bool(question.input)]
     given = f"### Input:\n{question.input}\n\n" if question.input else ""
     text = f"{opening}### Instruction:\n{question.instruction}\n\n{given}### Response:\n"
     # A base model goes on to set itself another task, with or without the opening.
-    return Prompt(text, MAX_TOKENS, stop=["### Instruction:", f"\n\n{opening[:23]}"])
+    return Prompt(text, stop=["### Instruction:", f"\n\n{opening[:23]}"])
+
+
+def verbatim_prompt(text: str, style: PromptStyle) -> Prompt:
+    """Returns a prompt that adds no wording to the text. In the style `chat` the text is one user turn."""
+    return Prompt([{"role": "user", "content": text}] if style == "chat" else text)

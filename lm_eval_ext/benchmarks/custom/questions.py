@@ -1,4 +1,4 @@
-"""Reading a test set, and answers that were saved beside its rows."""
+"""Reads a test set, and any answers that were saved in its rows."""
 
 import json
 import re
@@ -19,8 +19,8 @@ MAX_FIELD_CHARACTERS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Question:
-    """All that the tested model may see."""
+class CustomQuestion:
+    """The part of a row that the tested model is shown."""
 
     instruction: str
     input: str
@@ -30,13 +30,16 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Item:
+class CustomItem:
+    """One question with its reference answer."""
+
     id: str
-    question: Question
+    question: CustomQuestion
     reference: str
 
 
 def find_test_set(source: Source) -> Path:
+    """Returns the source's file, or the one test set in its folder."""
     if source.kind == "official":
         raise InputError(
             'custom_judge runs on your own test set. Name its file: --metadata \'{"data_dir": "test.csv"}\', or '
@@ -57,13 +60,13 @@ def find_test_set(source: Source) -> Path:
     return chosen[0]
 
 
-def read_items(path: Path) -> list[Item]:
+def read_items(path: Path) -> list[CustomItem]:
     rows = _rows(path, "output")
-    return [Item(name, question, _required(row, "output")) for name, question, row in _questions(rows)]
+    return [CustomItem(name, question, _required(row, "output")) for name, question, row in _questions(rows)]
 
 
 def read_responses(path: Path) -> dict[str, str]:
-    """By item id, from rows that hold `instruction`, `input` and `response`."""
+    """Returns the answers by item id, from rows that hold `instruction`, `input` and `response`."""
     return {name: _text(row, "response") for name, _, row in _questions(_rows(path, "response"))}
 
 
@@ -77,20 +80,23 @@ def _rows(path: Path, column: str) -> list[Row]:
     return rows
 
 
-def _questions(rows: Sequence[Row]) -> Iterator[tuple[str, Question, Row]]:
-    """Ids come from the text, so that sorting or extending a file never pairs an answer with another question."""
+def _questions(rows: Sequence[Row]) -> Iterator[tuple[str, CustomQuestion, Row]]:
+    """Yields each row with its id and question.
+
+    An id is a digest of the question, so sorting or extending a file never pairs an answer with another question.
+    """
     copies: Counter[str] = Counter()
     for row in {tuple(row.fields): row for row in reversed(rows)}.values():
         _refuse_misnamed_input(row)
     for row in rows:
-        question = Question(_required(row, "instruction"), _text(row, "input") if "input" in row else "")
+        question = CustomQuestion(_required(row, "instruction"), _text(row, "input") if "input" in row else "")
         name = digest([question.instruction, question.input])
         copies[name] += 1
         yield name if copies[name] == 1 else f"{name}-{copies[name]}", question, row
 
 
 def _refuse_misnamed_input(row: Row) -> None:
-    """`input` is optional, so under another name it would be left out of every prompt unnoticed."""
+    """Refuses a field that looks like a misnamed `input`, which would otherwise be left out of every prompt."""
     if "input" in row:
         return
     for name in row.fields:

@@ -1,12 +1,13 @@
-"""What is sent to the judge, and how its rating is read."""
+"""Builds the judge's prompt, asks for a rating, and parses the reply."""
 
 import re
 
 from lm_eval_ext.api import Conversation, Message, Prompt, RunContext, ask
-from lm_eval_ext.benchmarks.custom.questions import Item
+from lm_eval_ext.benchmarks.custom.questions import CustomItem
 from lm_eval_ext.sources.digests import digest
 
-# The fence comes last, so that all prompts share as long a prefix as they can.
+# The fence, a digest that ends every tag, differs by answer. It comes last, so
+# that all prompts share as long a prefix as they can.
 RULES = """\
 You grade one answer against a reference answer that is known to be right.
 
@@ -33,19 +34,20 @@ SCHEMA = {
     "required": ["rating"],
     "additionalProperties": False,
 }
-# Room for a judge that explains itself although it was not asked to.
+# This leaves room for a judge that explains itself although it was not asked to.
 MAX_TOKENS = 256
+# This is the limit for a reply that is prefilled with `OPENING`.
 SHORT_TOKENS = 32
-# No more than a rating with its label.
+# A reply of at most this length holds nothing but a rating and its label.
 BARE_CHARACTERS = 24
 
-# Chat templates' control tokens. Tokenizers honour them in any text, so an answer could end the user's turn.
+# This matches control tokens. Tokenizers honour them in any text, so an answer could end the user's turn.
 _CONTROL = re.compile(
     r"<(?=[|｜]|/?(?:s|bos|eos|think|[a-z]{1,20}(?:_[a-z0-9]{1,20}){1,3})>|[a-z_]{1,20}\|>|</?SYS>>)"
     r"|\[(?=/?[A-Z_]{3,30}\])"
 )
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,9})?"
-# A number with its scale, and not the start of a range, a longer number or a word.
+# This matches a number and any scale after it, but not the start of a range, a longer number or a word.
 _RATING = (
     rf"({_NUMBER})(?:[ (]{{0,2}}(?:/|out of|(?:on a )?scale of) ?({_NUMBER}))?"
     r"(?![\w/]|[.,]\d| ?(?:-|–|to|or|out of|of|/) ?\d| stars?)"
@@ -56,11 +58,11 @@ _ALONE = re.compile(rf"{_RATING} ?%?\.?[ \t]*(?:\n(?!\s*\d)|$)")
 
 
 def read_rating(text: str, answer: str = "") -> float | None:
-    """None unless the text gives one rating from 0 to 100. A number in mere prose is not taken for one."""
-    text = _unmarked(text)
-    ratings = _stated(text)
+    """Returns the one rating from 0 to 100 that the text gives, or None. An unlabelled number in prose is no rating."""
+    text = _without_markdown(text)
+    ratings = _stated_ratings(text)
     # An answer may state a rating, and a judge that writes more than its own may be quoting that one.
-    if len(text) > BARE_CHARACTERS and ratings & _stated(_unmarked(answer)):
+    if len(text) > BARE_CHARACTERS and ratings & _stated_ratings(_without_markdown(answer)):
         return None
     if not ratings and (alone := _ALONE.match(text)):
         ratings = {(float(alone[1]), float(alone[2] or 100))}
@@ -71,33 +73,34 @@ def read_rating(text: str, answer: str = "") -> float | None:
     return rating if scale == 100 and (rating == 0 or 1 <= rating <= 100) else None
 
 
-def _unmarked(text: str) -> str:
+def _without_markdown(text: str) -> str:
     return " ".join(re.split(r"[ \t]+", re.sub(r"```json|[*`]|\[\[|]]", "", text).strip()))
 
 
-def _stated(text: str) -> set[tuple[float, float]]:
+def _stated_ratings(text: str) -> set[tuple[float, float]]:
     found = _LABELLED.findall(text) + _IN_PROSE.findall(text)
     return {(float(number), float(scale or 100)) for number, scale in found}
 
 
-def judge_prompt(item: Item, answer: str, rubric: str) -> str:
+def judge_prompt(item: CustomItem, answer: str, rubric: str) -> str:
+    """Returns the request to rate one answer. An empty `rubric` selects the default one."""
     texts = {"task": str(item.question), "reference": item.reference, "answer": answer}
     # An answer cannot hold a digest of itself, so it cannot close its own fence.
     fence = digest(texts)[:12]
-    fenced = (f"<{name}-{fence}>\n{_defused(text)}\n</{name}-{fence}>" for name, text in texts.items())
+    fenced = (f"<{name}-{fence}>\n{_break_control_tokens(text)}\n</{name}-{fence}>" for name, text in texts.items())
     return "\n\n".join([RULES.format(fence=fence, rubric=rubric or RUBRIC), *fenced, REQUEST])
 
 
-def _defused(text: str) -> str:
+def _break_control_tokens(text: str) -> str:
     return _CONTROL.sub(r"\g<0> ", text)
 
 
 def rate(prompt: str, answer: str, judge: RunContext) -> Conversation[tuple[float | None, list[str]]]:
-    """The rating and all that the judge said. It said nothing where the prompt does not fit its context."""
+    """Returns the rating and every reply of the judge. There is no reply if the prompt does not fit its context."""
     messages: list[Message] = [{"role": "user", "content": prompt}]
     said: list[str] = []
     for reminder in (*REMINDERS, None):
-        # Decoding is greedy, so a retry must differ. Where it can, it also starts the reply for the judge.
+        # Decoding is greedy, so a retry must differ. Where the judge allows it, a retry also prefills the reply.
         prefill = OPENING if said and not judge.supports_grammar and not judge.chat_api else ""
         reply = yield from ask(
             Prompt(
@@ -115,5 +118,8 @@ def rate(prompt: str, answer: str, judge: RunContext) -> Conversation[tuple[floa
         rating = read_rating(said[-1].rstrip("0123456789") if reply.cut_off else said[-1], answer)
         if rating is not None:
             return rating, said
-        messages += [{"role": "assistant", "content": _defused(said[-1]) or "?"}, {"role": "user", "content": reminder}]
+        messages += [
+            {"role": "assistant", "content": _break_control_tokens(said[-1]) or "?"},
+            {"role": "user", "content": reminder},
+        ]
     return None, said

@@ -23,12 +23,12 @@ def _folded(text: str) -> str:
 
 
 def exact_match(answer: str, reference: str) -> float:
-    """Letter case, spacing and a closing full stop aside. Other punctuation counts: -5 is not 5."""
+    """Returns 1 if the texts differ only in letter case, spacing or a closing full stop. So -5 does not match 5."""
     return float(re.sub(r"[.。]$", "", _folded(answer)) == re.sub(r"[.。]$", "", _folded(reference)))
 
 
 def word_overlap(answer: str, reference: str) -> float:
-    """ROUGE-L F1, without stemming, in any script."""
+    """Returns the F1 of ROUGE-L, without stemming, in any script."""
     return rouge_l(answer, reference, _words) if _words(reference) else exact_match(answer, reference)
 
 
@@ -36,12 +36,13 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(_folded(text))
 
 
-def closeness(answers: Sequence[str], references: Sequence[str], embedder: Path) -> list[float]:
-    """Cosines from 0 to 1. An empty answer gets 0."""
+def embedding_similarity(answers: Sequence[str], references: Sequence[str], embedder: Path) -> list[float]:
+    """Returns the cosine of each answer and its reference, clipped to 0 to 1. An empty answer gets 0."""
     cosines = similarities(answers, [[reference] for reference in references], embedder)
     return [min(max(cosine, 0.0), 1.0) if answer else 0.0 for answer, cosine in zip(answers, cosines, strict=True)]
 
 
 def store_embedders(folder: Path) -> None:
+    """Stores both embedding models in the folder, for use without a network."""
     for model in EMBEDDERS.values():
         store_model(model, folder)

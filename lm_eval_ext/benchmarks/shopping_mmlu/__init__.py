@@ -1,8 +1,19 @@
 """Shopping MMLU: four skills and 57 tasks of online shopping."""
 
-from lm_eval_ext.api import Benchmark
-from lm_eval_ext.benchmarks.shopping_mmlu.exam import Options, ShoppingExam
-from lm_eval_ext.benchmarks.shopping_mmlu.outputs import export
-from lm_eval_ext.benchmarks.shopping_mmlu.upstream import fetch
+from pathlib import Path
 
-BENCHMARK = Benchmark(Options, ShoppingExam, fetch, export, discovers_tasks=True)
+from lm_eval_ext.api import Benchmark
+from lm_eval_ext.benchmarks.shopping_mmlu.options import ShoppingDataset, ShoppingOptions
+from lm_eval_ext.benchmarks.shopping_mmlu.outputs import export
+from lm_eval_ext.benchmarks.shopping_mmlu.task import ShoppingTask
+from lm_eval_ext.benchmarks.shopping_mmlu.upstream import NAME, fetch
+
+BENCHMARK = Benchmark(
+    NAME,
+    ShoppingTask,
+    ShoppingDataset,
+    ShoppingOptions,
+    sample=Path(__file__).with_name("sample"),
+    fetch=fetch,
+    export=export,
+)

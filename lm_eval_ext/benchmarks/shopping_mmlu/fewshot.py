@@ -1,28 +1,30 @@
-"""Solved examples from the item's own task. Upstream has no such mode, and no training rows."""
+"""Picks few-shot examples from the item's own task. Upstream has no few-shot mode and no training rows."""
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
-from lm_eval_ext.benchmarks.shopping_mmlu.items import Item
+from lm_eval_ext.benchmarks.shopping_mmlu.items import ShoppingItem
 
 
-def example_picker(items: Sequence[Item], count: int, seed: int) -> Callable[[Item], list[Item]]:
-    """A task's items share their examples, and so a prefix. An item is never shown its own question."""
-    pools: dict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        pools[item.task].append(item)
-    for task, pool in pools.items():
-        random.Random(f"{seed}/{task}").shuffle(pool)
+class FewshotSampler:
+    """Gives the items of a task the same examples, so that their prompts share a prefix."""
 
-    def pick(item: Item) -> list[Item]:
-        own = _essence(item)
-        return list(islice((other for other in pools[item.task] if _essence(other) != own), count))
+    def __init__(self, items: Sequence[ShoppingItem], count: int, seed: int) -> None:
+        self._count = count
+        self._by_task: dict[str, list[ShoppingItem]] = defaultdict(list)
+        for item in items:
+            self._by_task[item.task].append(item)
+        for task, candidates in self._by_task.items():
+            random.Random(f"{seed}/{task}").shuffle(candidates)
 
-    return pick
+    def examples(self, item: ShoppingItem) -> list[ShoppingItem]:
+        """Returns the examples for an item. They never include its own question or a repeat of it."""
+        own = _duplicate_key(item)
+        return list(islice((other for other in self._by_task[item.task] if _duplicate_key(other) != own), self._count))
 
 
-def _essence(item: Item) -> tuple[list[str], list[str]]:
-    """Equal for repeats of a question, whatever their spacing and order of options."""
+def _duplicate_key(item: ShoppingItem) -> tuple[list[str], list[str]]:
+    """Returns a value that repeats of a question share, whatever their letter case, spacing and order of options."""
     return item.question.casefold().split(), sorted(item.choices)

@@ -1,4 +1,4 @@
-"""Upstream's output files: one `model_output` on each line, in the order of the questions."""
+"""Reads and writes upstream's output files, which hold one `model_output` for each question, in order."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from lm_eval_ext.sources.records import read_json_rows
 
 
 def read_outputs(path: Path, name: str, ids: Sequence[str]) -> dict[str, str]:
-    """Replies by id. In a folder they are `NAME.json`, or the one file in `NAME/`."""
+    """Returns the replies by item id. In a folder, their file is `NAME.json` or the only file in `NAME/`."""
     file = _find(path, name) if path.is_dir() else path
     rows = read_json_rows(file)
     if len(rows) > len(ids):
@@ -40,6 +40,7 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def export(run: Run, folder: Path) -> list[Path]:
+    """Writes one output file for each data file that the run answered, and returns their paths."""
     files: dict[str, dict[int, str]] = defaultdict(dict)
     for name, task in run.tasks_of("shopping_mmlu").items():
         if len(task.answers) < run.results["n-samples"][name]["original"]:

@@ -1,4 +1,4 @@
-"""Upstream's pinned files, and where a source keeps its data."""
+"""Downloads upstream's pinned files, and finds the data files in a source."""
 
 import hashlib
 import zipfile
@@ -22,7 +22,7 @@ def _pin(path: str, blob: str) -> Pin:
 
 
 ARCHIVE = _pin("data.zip", "0f10822e7eec7752c0be0d251f28e6f47fb07f8b")
-# As others report it. The blob id above is the one that is known first-hand, and enforced.
+# Others report this hash, so a mismatch only warns. The blob id above comes from upstream's history and is enforced.
 ARCHIVE_SHA256 = "899bad7b0e30d43bac50d4e110120b009ac39a3a84a4ab92f5db25edd3278cef"
 SCRIPTS = (
     _pin("skill_wise_eval/hf_skill_inference.py", "f074046ba044055d9baa8a0d927c433dab0d5881"),
@@ -31,24 +31,29 @@ SCRIPTS = (
 
 
 @dataclass(frozen=True)
-class Data:
+class DataFiles:
+    """The data files of one source."""
+
     root: Path
-    # By folder, in the order of their names.
+    # The files of each folder, sorted by name.
     files: dict[str, list[Readable]]
-    # Upstream's own archive, where it lies here.
+    # Upstream's own archive, if the source holds it.
     official: zipfile.Path | None
 
     def is_official(self, folder: str, file: Readable) -> bool:
+        """Whether the file equals its copy in upstream's archive."""
         twin = self.official and self.official / folder / file.name
         return bool(twin and twin.is_file() and twin.read_bytes() == file.read_bytes())
 
     @property
     def official_task_files(self) -> int:
+        """The number of task files in upstream's archive."""
         folders = self.official.iterdir() if self.official else ()
         return sum(len(_data_files(folder)) for folder in folders if folder.name in FOLDERS[1:])
 
 
 def fetch(folder: Path) -> None:
+    """Stores the data, the scripts that hold the wording, and both embedding models in the folder."""
     _download(folder)
     for model in (ENGLISH, MULTILINGUAL):
         store_model(model, folder)
@@ -62,8 +67,8 @@ def _download(folder: Path) -> None:
         download(script, folder, NAME)
 
 
-def find_data(source: Source) -> Data:
-    """In a checkout, its data folder, its archive, or a folder of the user's own files."""
+def find_data(source: Source) -> DataFiles:
+    """Returns the data files of a checkout, its data folder, its archive, or a folder of the user's own files."""
     if source.kind == "official":
         _download(source.root)
     given = source.root
@@ -81,7 +86,7 @@ def find_data(source: Source) -> Data:
     for place in places:
         folders = {child.name.lower(): child for child in place.iterdir() if child.is_dir()} if place.is_dir() else {}
         if files := {name: _data_files(folders[name]) for name in FOLDERS if name in folders}:
-            return Data(root, files, official)
+            return DataFiles(root, files, official)
     raise InputError(f"{given} holds no Shopping MMLU data: expected data.zip, or any of {'/, '.join(FOLDERS)}/.")
 
 

@@ -9,21 +9,23 @@ from lm_eval_ext.sources.wording import literals_by_hash
 
 
 @dataclass(frozen=True)
-class Wording:
+class ShoppingWording:
+    """The fixed pieces from which prompts are built."""
+
     system: str
     phi_suffix: str
-    # With places for the label and the text.
+    # These two have placeholders for an option's label and its text.
     digit_option: str
     letter_option: str
     letter_request: str
     cue: str
-    # With a place for the task's name, but for the rating task.
+    # These replace `system` under `use_task_specific_prompt`. The first two have a placeholder for the task's name.
     task_system: str
     choice_system: str
     rating_system: str
 
 
-OWN = Wording(
+OWN = ShoppingWording(
     system="You help people shop online. Read the request below and reply in the form that it asks for.\n\n",
     phi_suffix="\nReply with just the number:\n",
     digit_option="\n{}) {}",
@@ -48,7 +50,8 @@ OFFICIAL = {
 }
 
 
-def read_wording(root: Path) -> Wording:
+def read_wording(root: Path) -> ShoppingWording:
+    """Returns upstream's wording if `root` holds its scripts, and otherwise `OWN`."""
     scripts = [root / script.path for script in SCRIPTS]
     if not any(script.is_file() for script in scripts):
         return OWN
@@ -58,4 +61,4 @@ def read_wording(root: Path) -> Wording:
             f"{' and '.join(map(str, scripts))} no longer hold upstream's wording ({', '.join(changed)}). "
             "Restore them from the pinned commit, or remove both to use the pack's own wording."
         )
-    return Wording(**{name: literals[digest] for name, digest in OFFICIAL.items()})
+    return ShoppingWording(**{name: literals[digest] for name, digest in OFFICIAL.items()})

@@ -1,4 +1,4 @@
-"""`custom_judge`: ask, have the judge rate, and score."""
+"""Puts the user's questions to the model, has the judge rate the answers, and scores them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,14 +15,17 @@ from lm_eval_ext.api import (
     Conversation,
     Provenance,
     RunContext,
+    SavedAnswers,
     Scores,
+    Settings,
+    TaskSpec,
     Verdict,
     ask,
     stratified_shuffle,
 )
 from lm_eval_ext.benchmarks.custom import prompts, rating, similarity
-from lm_eval_ext.benchmarks.custom.options import Options, Style
-from lm_eval_ext.benchmarks.custom.questions import Item, read_items, read_responses
+from lm_eval_ext.benchmarks.custom.options import CustomOptions, PromptStyle
+from lm_eval_ext.benchmarks.custom.questions import CustomItem, find_test_set, read_items, read_responses
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.sources.digests import digest
@@ -30,76 +33,83 @@ from lm_eval_ext.sources.hub import model_folder
 
 
 class Review(msgspec.Struct, frozen=True):
+    """The stored form of one rating."""
+
     judge: str
     # A digest of the judge's prompt. A rating holds only for that rubric, reference and answer.
     asked: str
-    # None where it could not be read.
+    # The rating is None if none of the judge's replies could be read.
     rating: float | None
+    # Every reply of the judge, in order.
     said: list[str]
 
 
-class Response(msgspec.Struct, frozen=True, omit_defaults=True):
+class CustomAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
     """The stored form of an answer."""
 
     text: str
     review: Review | None = None
 
 
-class CustomExam(BenchmarkTask[Item]):
-    lower_is_better = frozenset({"unrated"})
+class CustomTask(BenchmarkTask[CustomItem]):
+    """Scores each answer by the judge's rating, or by ROUGE-L if there is no judge."""
 
-    def __init__(self, path: Path, options: Options) -> None:
-        self._path = path
-        self._options = options
-        self._style = options.style
-        self._rated_by: str | None = None
-        self.items = stratified_shuffle(read_items(path))
-        self.judge = options.chosen_judge()
+    supports_doc_to_text = True
+
+    def __init__(self, spec: TaskSpec) -> None:
+        super().__init__(spec)
+        self._path = find_test_set(spec.source)
+        self._options: CustomOptions = spec.options
+        self.items = stratified_shuffle(read_items(self._path))
+        self.judge = self._options.chosen_judge()
         rows = [(item.id, item.reference) for item in self.items]
         wording = [prompts.OWN_OPENINGS, rating.RULES, rating.RUBRIC, rating.REQUEST, rating.REMINDERS]
         # There is no official wording for this to differ from.
         self.provenance = Provenance(digest(rows), digest(wording), official_data=False, official_wording=True)
 
-    def settings(self) -> Mapping[str, Any]:
-        # `rated_by` is no option on purpose: reading a results file must never load a model or call a server.
+    def settings(self, context: RunContext | None) -> Settings:
+        # The judge is not signed as the option `judge`, since a saved run's options are applied when it is read, and
+        # reading must never load a model or call a server. `score` fills in `rated_by` from the ratings instead.
         options = self._options
         return {
-            "style": self._style,
+            "style": self._style_for(context) if context else options.style,
             "embedder": options.embedder,
             "rubric": options.rubric,
-            "rated_by": self._rated_by,
+            "rated_by": None,
         }
 
     def check(self) -> None:
         _ = self._embedder
-        if self._style == "litgpt":
+        if self._options.style == "litgpt":
             prompts.litgpt_openings()
 
-    def begin(self, items: Sequence[Item], setup: RunContext) -> None:
-        self._style = self._style_for(setup)
-
-    def converse(self, item: Item, setup: RunContext) -> Conversation[Answer]:
-        reply = yield from ask(prompts.prompt(item.question, self._style_for(setup)))
+    def converse(self, item: CustomItem, context: RunContext) -> Conversation[Answer]:
+        style = self._style_for(context)
+        reply = yield from ask(
+            prompts.verbatim_prompt(context.doc_to_text(self.doc(item)), style)
+            if context.doc_to_text
+            else prompts.prompt(item.question, style)
+        )
         # A server can cut a reply inside a surrogate pair, which a local judge's tokenizer refuses.
-        return msgspec.to_builtins(Response(reply.text.encode(errors="replace").decode().strip()))
+        return msgspec.to_builtins(CustomAnswer(reply.text.encode(errors="replace").decode().strip()))
 
-    def review(self, item: Item, answer: Answer, setup: RunContext) -> Conversation[Answer]:
+    def review(self, item: CustomItem, answer: Answer, context: RunContext) -> Conversation[Answer]:
         _ = self._embedder  # Scoring needs it, and must not fail once the ratings are paid for.
-        text = _response(item, answer).text
+        text = _parse_answer(item, answer).text
         prompt = rating.judge_prompt(item, text, self._options.rubric)
-        value, said = (yield from rating.rate(prompt, text, setup)) if text else (0.0, [])
-        return msgspec.to_builtins(Response(text, Review(setup.model_name, digest(prompt), value, said)))
+        value, said = (yield from rating.rate(prompt, text, context)) if text else (0.0, [])
+        return msgspec.to_builtins(CustomAnswer(text, Review(context.model_name, digest(prompt), value, said)))
 
-    def score(self, items: Sequence[Item], answers: Sequence[Answer]) -> Scores:
-        responses = [_response(item, answer) for item, answer in zip(items, answers, strict=True)]
-        self._rated_by = self._one_judge(items, responses)
+    def score(self, items: Sequence[CustomItem], answers: Sequence[Answer], settings: Settings) -> Scores:
+        responses = [_parse_answer(item, answer) for item, answer in zip(items, answers, strict=True)]
+        rated_by = {"rated_by": self._judge_of(items, responses)}
         texts, references = [response.text for response in responses], [item.reference for item in items]
         columns = {
             "exact_match": list(map(similarity.exact_match, texts, references)),
             "rouge_l": list(map(similarity.word_overlap, texts, references)),
         }
         if embedder := self._embedder:
-            columns["similarity"] = similarity.closeness(texts, references, embedder)
+            columns["similarity"] = similarity.embedding_similarity(texts, references, embedder)
         verdicts = [
             _verdict(item, response, dict(zip(columns, values, strict=True)))
             for item, response, *values in zip(items, responses, *columns.values(), strict=True)
@@ -107,7 +117,7 @@ class CustomExam(BenchmarkTask[Item]):
         reviews = [response.review for response in responses if response.review]
         if not reviews:
             log.info("custom_judge has no judge, so its score is ROUGE-L. The option 'judge' names one.")
-            return Scores(verdicts, details={"score_is": "rouge_l"})
+            return Scores(verdicts, details={"score_is": "rouge_l"}, settings=rated_by)
         ratings = [review.rating for review in reviews if review.rating is not None]
         if unrated := len(reviews) - len(ratings):
             log.warning("The judge gave no readable rating for %d of %d answers. They score 0.", unrated, len(reviews))
@@ -117,20 +127,25 @@ class CustomExam(BenchmarkTask[Item]):
             "retried": sum(len(review.said) > 1 for review in reviews),
             "errors": dict(Counter(verdict.error for verdict in verdicts if verdict.error)),
         }
-        return Scores(verdicts, {"unrated": unrated / len(reviews)}, details)
+        return Scores(verdicts, {"unrated": unrated / len(reviews)}, details, rated_by)
 
-    def read_answers(self, path: Path) -> Mapping[str, Answer]:
-        return {name: msgspec.to_builtins(Response(text)) for name, text in read_responses(path).items()}
+    def read_answers(self, path: Path) -> SavedAnswers:
+        texts = read_responses(path)
+        return SavedAnswers({name: msgspec.to_builtins(CustomAnswer(text)) for name, text in texts.items()})
 
-    def _style_for(self, setup: RunContext) -> Style:
-        return self._options.style or ("chat" if setup.chat_requested or setup.chat_api else "alpaca")
+    def doc(self, item: CustomItem) -> Mapping[str, Any]:
+        return {"instruction": item.question.instruction, "input": item.question.input, "output": item.reference}
+
+    def _style_for(self, context: RunContext) -> PromptStyle:
+        return self._options.style or ("chat" if context.chat_requested or context.chat_api else "alpaca")
 
     @cached_property
     def _embedder(self) -> Path | None:
         model = similarity.EMBEDDERS.get(self._options.embedder)
         return model_folder(model, self._path.parent) if model else None
 
-    def _one_judge(self, items: Sequence[Item], responses: Sequence[Response]) -> str | None:
+    def _judge_of(self, items: Sequence[CustomItem], responses: Sequence[CustomAnswer]) -> str | None:
+        """Returns the judge that rated the answers, if any. Ratings that are mixed or out of date are refused."""
         remedy = "Name a judge to rate them again."
         judges = {response.review.judge if response.review else None for response in responses}
         if len(judges) > 1:
@@ -142,14 +157,14 @@ class CustomExam(BenchmarkTask[Item]):
         return next(iter(judges), None)
 
 
-def _response(item: Item, answer: Answer) -> Response:
+def _parse_answer(item: CustomItem, answer: Answer) -> CustomAnswer:
     try:
-        return msgspec.convert(answer, Response)
+        return msgspec.convert(answer, CustomAnswer)
     except msgspec.ValidationError as error:
         raise InputError(f"The saved answer to item {item.id} is damaged ({error}).") from error
 
 
-def _verdict(item: Item, response: Response, metrics: dict[str, float]) -> Verdict:
+def _verdict(item: CustomItem, response: CustomAnswer, metrics: dict[str, float]) -> Verdict:
     review = response.review
     error = None if response.text else "no_answer"
     if review and review.rating is None:

@@ -18,7 +18,10 @@ def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 @click.option("--to", "folder", required=True, type=click.Path(file_okay=False, path_type=Path), help="Results folder.")
 @click.option("--tools", type=click.Choice(["simulated", "real"]), default="simulated", show_default=True)
 @click.option(
-    "--format", "mode", type=click.Choice(["json", "code"]), help="The form of gold plan to run.  [default: json]"
+    "--format",
+    "plan_format",
+    type=click.Choice(["json", "code"]),
+    help="The form of gold plan to run.  [default: json]",
 )
 @click.option("--data-dir", help="The m&ms folder, for `gold` and for the media.")
 @click.option("--split", default="test_human_verified_filtered", show_default=True, help="The split of `gold`.")
@@ -32,7 +35,7 @@ def execute(
     plans: str,
     folder: Path,
     tools: Any,
-    mode: Any,
+    plan_format: Any,
     data_dir: str | None,
     split: str,
     media_dir: str | None,
@@ -47,24 +50,23 @@ def execute(
     """
     from tqdm import tqdm
 
-    from lm_eval_ext.benchmarks.mnms import official
+    from lm_eval_ext.benchmarks.mnms import BENCHMARK, official
     from lm_eval_ext.benchmarks.mnms.data import split_file
     from lm_eval_ext.benchmarks.mnms.execution.batch import execute_jobs, read_jobs
     from lm_eval_ext.benchmarks.mnms.execution.folders import LOG
     from lm_eval_ext.benchmarks.mnms.execution.media import media_folder
-    from lm_eval_ext.benchmarks.mnms.execution.real import real_tools
+    from lm_eval_ext.benchmarks.mnms.execution.real import load_real_tools
     from lm_eval_ext.benchmarks.mnms.execution.simulated import SimulatedTools
-    from lm_eval_ext.benchmarks.mnms.options import Options
-    from lm_eval_ext.sources.source import locate
+    from lm_eval_ext.benchmarks.mnms.options import MnmsOptions
 
-    source = locate("mnms", data_dir)
-    jobs = read_jobs(split_file(source, split) if plans == "gold" else Path(plans), mode)
-    real = real_tools(Options(tools=tools, tool_models=models, endpoints=endpoints, tool_device=device))
+    source = BENCHMARK.locate(data_dir)
+    jobs = read_jobs(split_file(source, split) if plans == "gold" else Path(plans), plan_format)
+    real = load_real_tools(MnmsOptions(tools=tools, tool_models=models, endpoints=endpoints, tool_device=device))
     media = media_folder(source, media_dir)
     if real and source.kind == "official" and not media_dir:
         official.download_media(source.root, named_in=str([job.plan for job in jobs]))
-    setup = {"tools": tools, "models": real.models.ids if real else None}
-    running = execute_jobs(jobs, real or SimulatedTools(), media, folder, setup)
+    tool_config = {"tools": tools, "models": real.models.ids if real else None}
+    running = execute_jobs(jobs, real or SimulatedTools(), media, folder, tool_config)
     lines = list(tqdm(running, total=len(jobs), unit="plan", disable=None, leave=False))
 
     ran = [line["res"] for line in lines if line["res"] is not None]

@@ -26,12 +26,12 @@ def grade(
 
     RESULTS is a folder that `execute`, or upstream's executor, wrote.
     """
+    from lm_eval_ext.benchmarks.mnms import BENCHMARK
     from lm_eval_ext.benchmarks.mnms.scoring.grading import default_gold, grade_folders, write_scores
-    from lm_eval_ext.benchmarks.mnms.scoring.likeness import IMAGE_MODEL, Likeness
-    from lm_eval_ext.sources.source import locate
+    from lm_eval_ext.benchmarks.mnms.scoring.image_similarity import IMAGE_MODEL, ImageSimilarity
 
-    likeness = Likeness(image_model or IMAGE_MODEL, device)
-    grades = grade_folders(gold or default_gold(locate("mnms", data_dir)), results, likeness)
+    similarity = ImageSimilarity(image_model or IMAGE_MODEL, device)
+    grades = grade_folders(gold or default_gold(BENCHMARK.locate(data_dir)), results, similarity)
     click.echo("\n".join(grades.summary()))
     if output:
         write_scores(grades, output)

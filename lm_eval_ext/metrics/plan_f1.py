@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from lm_eval_ext.benchmarks.mnms.data import literal
-from lm_eval_ext.benchmarks.mnms.parsing import fenced_program, json_plan
-from lm_eval_ext.benchmarks.mnms.plans import MALFORMED, MAX_PLAN_CHARS
-from lm_eval_ext.benchmarks.mnms.scoring.flow import calls
-from lm_eval_ext.benchmarks.mnms.scoring.metrics import overlap, ratios
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.metrics.plans.data_flow import calls
+from lm_eval_ext.metrics.plans.f1 import overlap, ratios
+from lm_eval_ext.metrics.plans.limits import MALFORMED, MAX_PLAN_CHARS
+from lm_eval_ext.metrics.plans.parsing import fenced_program, json_plan, literal
 
 
 def plan_f1(references: Sequence[str], predictions: Sequence[str]) -> float:

@@ -7,11 +7,11 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.processes import print_table, timed
+from lm_eval_ext.benchmarks.mnms import BENCHMARK
 from lm_eval_ext.benchmarks.mnms.data import read_requests, split_file
 from lm_eval_ext.benchmarks.mnms.options import DEFAULT_SPLIT
 from lm_eval_ext.benchmarks.mnms.plans import as_program
 from lm_eval_ext.results.samples import write_lines
-from lm_eval_ext.sources.source import locate
 
 # Upstream's plan evaluator on local files. What it imports only for final results is left out, in its favour.
 PEER = """
@@ -28,7 +28,7 @@ print(MNMEvaluator(gold, predicted, "gt", "json").evaluate()[0])
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser("scripts/bench mnms", description=__doc__)
     parser.add_argument(
-        "--rows", type=Path, default=split_file(locate("mnms", "sample"), DEFAULT_SPLIT), help="a split"
+        "--rows", type=Path, default=split_file(BENCHMARK.locate("sample"), DEFAULT_SPLIT), help="a split"
     )
     parser.add_argument("--sizes", type=int, nargs="+", default=[882, 8820])
     parser.add_argument("--upstream", type=Path, help="a checkout, to time its evaluator too (needs Levenshtein)")

@@ -15,7 +15,7 @@ from typing import Any
 from benchmarks.processes import print_table, timed
 from lm_eval_ext import catalog
 from lm_eval_ext.api import drive, together
-from lm_eval_ext.sources.source import locate
+from lm_eval_ext.benchmarks.reform import BENCHMARK
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TASK = "reform_vqa_v2"
@@ -61,24 +61,24 @@ def _model(options: argparse.Namespace, _: Path) -> None:
         ours, peer = GaudiHF(**arguments), Peer(**arguments, batch_size=options.batch_size)
         for lm in ours, peer:
             lm.processor.image_processor.do_image_splitting = False
-            _sit(lm, "reform_textocr", "sample", 1)
+            _answer(lm, "reform_textocr", "sample", 1)
             lm.processor.image_processor.do_image_splitting = not options.whole_images
         (fast, answers), (slow, expected) = (
-            _sit(lm, task, options.data_dir, (options.items or [1])[0]) for lm in (ours, peer)
+            _answer(lm, task, options.data_dir, (options.items or [1])[0]) for lm in (ours, peer)
         )
         same = sum(left == right for left, right in zip(answers, expected, strict=True))
         rows.append((task, fast, peer_name, slow, slow / fast, f"{same}/{len(answers)}"))
     print_table(rows, ["Task", "gaudi_hf, s", "Peer", "Peer, s", "Ratio", "Same answers"])
 
 
-def _sit(lm: Any, task: str, data_dir: str, items: int) -> tuple[float, list[Any]]:
+def _answer(lm: Any, task: str, data_dir: str, items: int) -> tuple[float, list[Any]]:
     from lm_eval_ext.runner.client import ModelClient
 
-    exam, speaker = catalog.load_task(task, {"data_dir": data_dir})[0], ModelClient(lm)
+    task, client = catalog.load_task(task, {"data_dir": data_dir}), ModelClient(lm)
     start = time.perf_counter()
-    conversations = (exam.converse(item, speaker.setup()) for item in exam.items[:items])
-    answers = drive(together(conversations, exam.window), speaker.respond)
-    return time.perf_counter() - start, [attempt for answer in answers for attempt in answer]
+    conversations = (task.converse(item, client.context()) for item in task.items[:items])
+    answers = drive(together(conversations, task.max_open), client.respond)
+    return time.perf_counter() - start, [answer for answer in answers for answer in answer]
 
 
 def _memory(options: argparse.Namespace, folder: Path) -> None:
@@ -116,7 +116,7 @@ def _write_scans(file: Path, size: int) -> int:
 
 
 def _commands(options: argparse.Namespace, folder: Path) -> None:
-    sample = locate("reform", "sample").root / "huggingface_data/VQA_v2/vqa_val_10p.json"
+    sample = BENCHMARK.locate("sample").root / "huggingface_data/VQA_v2/vqa_val_10p.json"
     records = json.loads(sample.read_text())["data"]
     rows = []
     for size in options.items or [5_000, 50_000]:

@@ -8,3 +8,5 @@ task:
   - reform_cmi
   - reform_desc
   - reform_dialog
+metadata:
+  description: ReForm-Eval, as the mean of its eight dimensions of vision-language ability

@@ -1,3 +1,5 @@
-include: ../_task_yaml
+include: [reform_a_okvqa.yaml, _likelihood_yaml]
 task: reform_a_okvqa_likelihood
 dataset_name: reform_a_okvqa_likelihood
+metadata:
+  description: A-OKVQA, answered by the likelihood of each option

@@ -9,3 +9,5 @@ task:
   - reform_tdiuc_sport
   - reform_tdiuc_scene
   - reform_medic
+metadata:
+  description: Coarse-grained perception, as the mean of its datasets

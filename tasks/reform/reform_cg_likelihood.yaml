@@ -9,3 +9,5 @@ task:
   - reform_tdiuc_sport_likelihood
   - reform_tdiuc_scene_likelihood
   - reform_medic_likelihood
+metadata:
+  description: Coarse-grained perception by likelihood, as the mean of its datasets

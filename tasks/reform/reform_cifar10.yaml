@@ -1,3 +1,11 @@
-include: ../_task_yaml
+include: _classification_yaml
 task: reform_cifar10
 dataset_name: reform_cifar10
+dataset_kwargs:
+  id: cifar10
+  name: CIFAR10
+  file: CIFAR10/cifar10_test_10p.json
+  upstream: CIFAR10
+  wording: classify
+metadata:
+  description: Choose the class of the object in a small image (CIFAR10)

@@ -6,3 +6,5 @@ task:
   - reform_winoground
   - reform_snli_ve
   - reform_mocheg
+metadata:
+  description: Cross-modal inference, as the mean of its datasets

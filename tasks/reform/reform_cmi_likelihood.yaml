@@ -6,3 +6,5 @@ task:
   - reform_winoground_likelihood
   - reform_snli_ve_likelihood
   - reform_mocheg_likelihood
+metadata:
+  description: Cross-modal inference by likelihood, as the mean of its datasets

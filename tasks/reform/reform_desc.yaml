@@ -4,3 +4,5 @@ task:
   - reform_textcaps
   - reform_nocaps
   - reform_flickr30k
+metadata:
+  description: Visual description, as the mean of its datasets

@@ -10,3 +10,5 @@ task:
   - reform_tdiuc_counting
   - reform_refcoco
   - reform_mscoco_oc
+metadata:
+  description: Fine-grained perception, as the mean of its datasets

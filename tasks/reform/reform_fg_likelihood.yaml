@@ -10,3 +10,5 @@ task:
   - reform_tdiuc_counting_likelihood
   - reform_refcoco_likelihood
   - reform_mscoco_oc_likelihood
+metadata:
+  description: Fine-grained perception by likelihood, as the mean of its datasets

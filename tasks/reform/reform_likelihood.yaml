@@ -6,3 +6,5 @@ task:
   - reform_spatial_likelihood
   - reform_cmi_likelihood
   - reform_dialog_likelihood
+metadata:
+  description: ReForm-Eval by likelihood, as the mean of the six dimensions that have options

@@ -3,3 +3,5 @@ task:
   - reform_clevr
   - reform_vsr
   - reform_mp3d
+metadata:
+  description: Spatial understanding, as the mean of its datasets

@@ -15,3 +15,5 @@ task:
   - reform_textvqa
   - reform_docvqa
   - reform_ocr_vqa
+metadata:
+  description: Scene text perception, as the mean of its datasets

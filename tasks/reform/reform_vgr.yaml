@@ -12,3 +12,5 @@ task:
   - reform_a_okvqra
   - reform_a_okvqar
   - reform_imagenetvc
+metadata:
+  description: Visually grounded reasoning, as the mean of its datasets

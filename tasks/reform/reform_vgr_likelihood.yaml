@@ -12,3 +12,5 @@ task:
   - reform_a_okvqra_likelihood
   - reform_a_okvqar_likelihood
   - reform_imagenetvc_likelihood
+metadata:
+  description: Visually grounded reasoning by likelihood, as the mean of its datasets

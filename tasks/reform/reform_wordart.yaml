@@ -1,3 +1,11 @@
-include: ../_task_yaml
+include: _scene_text_yaml
 task: reform_wordart
 dataset_name: reform_wordart
+dataset_kwargs:
+  id: wordart
+  name: WordArt
+  file: WordArt/wordart_core_open_ended.json
+  upstream: WordArt
+  header: {version: '2.0', split: test}
+metadata:
+  description: Read artistic lettering (WordArt)

@@ -1,4 +1,4 @@
-"""Opening, changing and sitting ReForm-Eval's exams without the harness."""
+"""Opening, changing and sitting ReForm-Eval's tasks without the harness."""
 
 import base64
 import hashlib
@@ -13,17 +13,17 @@ from lm_eval_ext.results.statistics import estimate
 
 
 def load_task(name, data_dir="sample", **options):
-    return catalog.load_task(f"reform_{name}", {"data_dir": data_dir, **options})[0]
+    return catalog.load_task(f"reform_{name}", {"data_dir": data_dir, **options})
 
 
-def in_file_order(exam):
-    return sorted(exam.items, key=lambda item: item.number)
+def in_file_order(task):
+    return sorted(task.items, key=lambda item: item.number)
 
 
-def sit(exam, reply, items=None, window=None, setup=RunContext()):  # noqa: B008
+def answer_all(task, reply, items=None, max_open=None, context=RunContext()):  # noqa: B008
     """The answers, where `reply` goes from a prompt to its reply."""
-    conversations = (exam.converse(item, setup) for item in items or exam.items)
-    return drive(together(conversations, window), lambda prompts: [reply(prompt) for prompt in prompts])
+    conversations = (task.converse(item, context) for item in items or task.items)
+    return drive(together(conversations, max_open), lambda prompts: [reply(prompt) for prompt in prompts])
 
 
 def figures(scores):

@@ -1,9 +1,19 @@
 """m&ms: planning with 33 tools for multi-step, multi-modal requests (Ma et al., 2024)."""
 
-from lm_eval_ext.api import Benchmark
-from lm_eval_ext.benchmarks.mnms.exam import PlanningExam
-from lm_eval_ext.benchmarks.mnms.official import fetch
-from lm_eval_ext.benchmarks.mnms.options import Options
-from lm_eval_ext.benchmarks.mnms.predictions import export
+from pathlib import Path
 
-BENCHMARK = Benchmark(Options, PlanningExam, fetch=fetch, export=export)
+from lm_eval_ext.api import Benchmark
+from lm_eval_ext.benchmarks.mnms.official import fetch
+from lm_eval_ext.benchmarks.mnms.options import MnmsDataset, MnmsOptions
+from lm_eval_ext.benchmarks.mnms.predictions import export
+from lm_eval_ext.benchmarks.mnms.task import PlanningTask
+
+BENCHMARK = Benchmark(
+    "mnms",
+    PlanningTask,
+    MnmsDataset,
+    MnmsOptions,
+    sample=Path(__file__).with_name("sample"),
+    fetch=fetch,
+    export=export,
+)

@@ -1,23 +1,23 @@
 """Requests with their gold plans, from a split in the Hub's layout or from the user's own file."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lm_eval_ext.benchmarks.mnms import official
-from lm_eval_ext.benchmarks.mnms.plans import MALFORMED, Node, check_size
+from lm_eval_ext.benchmarks.mnms.plans import Node
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources import syntax
+from lm_eval_ext.metrics.plans.limits import MALFORMED, check_size
+from lm_eval_ext.metrics.plans.parsing import literal
 from lm_eval_ext.sources.ids import by_id
 from lm_eval_ext.sources.records import Row, read_json_rows
 from lm_eval_ext.sources.source import Source
 
 
 @dataclass(frozen=True)
-class Request:
+class PlanningRequest:
     id: str
     text: str
     # Empty for the user's own requests.
@@ -40,7 +40,7 @@ def split_file(source: Source, split: str) -> Path:
     raise InputError(f"{source.root} has no {path.name}. {remedy}")
 
 
-def read_requests(path: Path) -> list[Request]:
+def read_requests(path: Path) -> list[PlanningRequest]:
     rows = rows_by_id(path)
     requests = [read_request(key, row) for key, row in rows.items()]
     if any(request.plan for request in requests):
@@ -66,12 +66,12 @@ def id_order(key: str) -> tuple[int, str]:
     return len(key), key
 
 
-def read_request(key: str, row: Row) -> Request:
+def read_request(key: str, row: Row) -> PlanningRequest:
     # Saved plans can be scored against gold plans alone.
     if not row.text("user_request").strip() and not row.get("plan_str"):
         raise row.error("'user_request' is empty.")
     alternatives = [_plan(row, "alt_plans_str", plan) for plan in _list(row, "alt_plans_str")]
-    return Request(key, row.text("user_request"), gold_plan(row), alternatives)
+    return PlanningRequest(key, row.text("user_request"), gold_plan(row), alternatives)
 
 
 def gold_plan(row: Row) -> Sequence[Node]:
@@ -95,14 +95,6 @@ def _list(row: Row, field: str) -> list[Any]:
     if not isinstance(value, list | None):
         raise row.error(f"'{field}' must be a list, not {str(value)[:40]}.")
     return value or []
-
-
-def literal(text: str) -> Any:
-    """A value that is written as JSON or as a Python literal."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return json.loads(json.dumps(syntax.literal(text)))
 
 
 def _plan(row: Row, field: str, plan: Any) -> Sequence[Node]:

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lm_eval_ext.benchmarks.mnms.data import id_order, rows_by_id, written_id
-from lm_eval_ext.benchmarks.mnms.plans import Mode, check_size
+from lm_eval_ext.benchmarks.mnms.options import MnmsDataset
+from lm_eval_ext.benchmarks.mnms.plans import PlanFormat
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.logs import log
+from lm_eval_ext.metrics.plans.limits import check_size
 from lm_eval_ext.sources.files import write_text
 from lm_eval_ext.sources.records import Row
 
@@ -17,19 +19,20 @@ if TYPE_CHECKING:
 
 FILE = "predictions.json"
 # In the names that upstream's planner gives its files.
-RUN_NAMES: dict[Mode, str] = {"json": "multi-step-json", "code": "multi-step-code", "step": "step-by-step-json"}
+RUN_NAMES: dict[PlanFormat, str] = {"json": "multi-step-json", "code": "multi-step-code", "step": "step-by-step-json"}
 
 
-def read_predictions(path: Path, task: str, mode: Mode) -> dict[str, dict[str, Any]]:
-    file = _find(path, task, mode)
+def read_predictions(path: Path, task: str, dataset: MnmsDataset) -> dict[str, dict[str, Any]]:
+    """Returns the answers in a file of upstream's format by request id. `path` may be a folder that holds the file."""
+    file, plan_format = _find(path, task, dataset), dataset.plan_format
     rows = rows_by_id(file)
     plans = {key: prediction(row) for key, row in rows.items()}
-    if holds_code(plans.values()) == (mode != "code"):
-        found, other = ("JSON", "mnms_json or mnms_step") if mode == "code" else ("code", "mnms_code")
+    if holds_code(plans.values()) == (plan_format != "code"):
+        found, other = ("JSON", "mnms_json or mnms_step") if plan_format == "code" else ("code", "mnms_code")
         raise Unavailable(f"{file} holds {found} plans, which {task} cannot score. Score it as {other}.")
-    for other_mode, name in RUN_NAMES.items():
-        if name in file.name and other_mode != mode:
-            raise Unavailable(f"By its name, {file} is a run of mnms_{other_mode}. Score it as that.")
+    for other_format, name in RUN_NAMES.items():
+        if name in file.name and other_format != plan_format:
+            raise Unavailable(f"By its name, {file} is a run of mnms_{other_format}. Score it as that.")
     return {key: _answer(rows[key], plan) for key, plan in plans.items()}
 
 
@@ -64,11 +67,11 @@ def _answer(row: Row, plan: Any) -> dict[str, Any]:
     }
 
 
-def _find(path: Path, task: str, mode: Mode) -> Path:
+def _find(path: Path, task: str, dataset: MnmsDataset) -> Path:
     """In a folder: as `export` lays it out, as upstream's planner names it, or as its README does."""
     if not path.is_dir():
         return path
-    named = [] if task.endswith("_structured") else sorted(path.glob(f"*{RUN_NAMES[mode]}*.json"))
+    named = [] if dataset.grammar else sorted(path.glob(f"*{RUN_NAMES[dataset.plan_format]}*.json"))
     for found in ([path / task / FILE], named, [path / FILE]):
         if len(found) > 1:
             raise InputError(f"{path} holds several runs of {task}. Name one: {', '.join(map(str, found))}")

@@ -4,15 +4,16 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from lm_eval_ext.benchmarks.mnms.plans import Mode, Node, as_program
-from lm_eval_ext.benchmarks.mnms.tools import TOOLS, function_name
+from lm_eval_ext.benchmarks.mnms.plans import Node, PlanFormat, as_program
+from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 from lm_eval_ext.benchmarks.mnms.wording import Example, Wording
+from lm_eval_ext.metrics.plans.nodes import function_name
 
 Stage = Literal["parsing", "verification", "execution"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class StageResult:
     """What one stage says of a reply."""
 
     stage: Stage
@@ -22,58 +23,58 @@ class Finding:
     code: str = "unknown"
 
 
-def preamble(wording: Wording, mode: Mode) -> str:
+def preamble(wording: Wording, plan_format: PlanFormat) -> str:
     """All of the first message that comes before the request."""
-    examples = wording.step_examples if mode == "step" else wording.examples
+    examples = wording.step_examples if plan_format == "step" else wording.examples
     return "".join(
         [
             wording.say("tools"),
-            *(_tool(wording, mode, name) for name in TOOLS),
-            wording.say(f"{mode}_goal"),
-            wording.say(f"{mode}_rules"),
-            *(_example(wording, mode, example) for example in examples),
+            *(_tool(wording, plan_format, name) for name in TOOLS),
+            wording.say(f"{plan_format}_goal"),
+            wording.say(f"{plan_format}_rules"),
+            *(_example(wording, plan_format, example) for example in examples),
         ]
     )
 
 
-def question(wording: Wording, mode: Mode, request: str) -> str:
-    return wording.say(f"{mode}_request", request)
+def question(wording: Wording, plan_format: PlanFormat, request: str) -> str:
+    return wording.say(f"{plan_format}_request", request)
 
 
-def feedback(wording: Wording, mode: Mode, finding: Finding) -> str:
-    answer = wording.say(f"{mode}_answer")
-    if finding.ok:
-        advice = wording.say("next_step") if mode == "step" else ""
-    elif finding.code == "unknown":
+def feedback(wording: Wording, plan_format: PlanFormat, result: StageResult) -> str:
+    answer = wording.say(f"{plan_format}_answer")
+    if result.ok:
+        advice = wording.say("next_step") if plan_format == "step" else ""
+    elif result.code == "unknown":
         advice = wording.say("retry", answer)
-    elif finding.stage == "parsing":
+    elif result.stage == "parsing":
         advice = wording.say("retry_json", answer)
     else:
-        advice = wording.say("retry_part", finding.code, answer)
-    return (wording.say("step_feedback") if mode == "step" else "") + finding.message + advice
+        advice = wording.say("retry_part", result.code, answer)
+    return (wording.say("step_feedback") if plan_format == "step" else "") + result.message + advice
 
 
-def run_on_marks(wording: Wording, mode: Mode) -> list[str]:
+def stop_strings(wording: Wording, plan_format: PlanFormat) -> list[str]:
     """The headings with which a base model goes on to invent the next example, or the outcome of its own step."""
     headings = wording.phrases["example"].strip().split("\n")[:2]
-    if mode == "step":
+    if plan_format == "step":
         headings.append(wording.phrases["observation"])
     return ["\n" + heading.partition("{")[0].strip() for heading in headings]
 
 
-def _tool(wording: Wording, mode: Mode, name: str) -> str:
+def _tool(wording: Wording, plan_format: PlanFormat, name: str) -> str:
     inputs, outputs = ", ".join(TOOLS[name].arguments), ", ".join(TOOLS[name].outputs)
     summary = wording.tools[name].summary
-    if mode == "code":
+    if plan_format == "code":
         return function_name(name) + wording.say("code_tool", inputs, outputs, summary)
     signature = wording.say("tool_inputs") + inputs + wording.say("tool_outputs") + outputs
     return f"{name}{wording.say('json_tool', summary)}{signature}.\n"
 
 
-def _example(wording: Wording, mode: Mode, example: Example) -> str:
+def _example(wording: Wording, plan_format: PlanFormat, example: Example) -> str:
     nodes: list[Node] = [{key: node[key] for key in ("id", "name", "args")} for node in example.nodes]
-    if mode != "step":
-        answer = json.dumps({"nodes": nodes}) if mode == "json" else f"```python\n{as_program(nodes)}\n```"
+    if plan_format != "step":
+        answer = json.dumps({"nodes": nodes}) if plan_format == "json" else f"```python\n{as_program(nodes)}\n```"
         return wording.say("example", example.user_request, answer)
     lines = []
     for number, node in enumerate(nodes):

@@ -6,6 +6,8 @@ from typing import Literal
 
 import msgspec
 
+from lm_eval_ext.metrics.plans.nodes import function_name
+
 Type = Literal["text", "integer", "image", "audio", "object", "objects"]
 
 
@@ -19,11 +21,6 @@ class Tool:
 
 
 TOOLS = msgspec.yaml.decode(Path(__file__).with_name("tools.yaml").read_bytes(), type=dict[str, Tool])
-
-
-def function_name(tool: str) -> str:
-    """A tool's name in code and in labels."""
-    return tool.replace(" ", "_")
 
 
 FUNCTIONS = {function_name(name): name for name in TOOLS}

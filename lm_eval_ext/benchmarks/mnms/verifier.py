@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lm_eval_ext.benchmarks.mnms.plans import MALFORMED, REFERENCE, REFERENCE_START, Mode
-from lm_eval_ext.benchmarks.mnms.prompts import Finding
+from lm_eval_ext.benchmarks.mnms.plans import PlanFormat
+from lm_eval_ext.benchmarks.mnms.prompts import StageResult
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 from lm_eval_ext.benchmarks.mnms.wording import Wording
+from lm_eval_ext.metrics.plans.limits import MALFORMED
+from lm_eval_ext.metrics.plans.nodes import REFERENCE, REFERENCE_START
 from lm_eval_ext.sources.syntax import syntax_tree
 
 
@@ -22,20 +24,20 @@ class Fault:
     tool: str | None = None
 
 
-def verify(wording: Wording, mode: Mode, plan: Any) -> Finding:
-    found = faults(mode, plan)
+def verify(wording: Wording, plan_format: PlanFormat, plan: Any) -> StageResult:
+    found = faults(plan_format, plan)
     if not found:
-        return Finding("verification", True, wording.say("verified"))
+        return StageResult("verification", True, wording.say("verified"))
     messages = dict.fromkeys(_message(wording, fault) for fault in found)
     parts = dict.fromkeys(wording.say("arguments_of", fault.tool) if fault.tool else "tools" for fault in found)
     code = "unknown" if found[0].rule == "exception" else ", ".join(parts)
-    return Finding("verification", False, " ".join(messages), code)
+    return StageResult("verification", False, " ".join(messages), code)
 
 
-def faults(mode: Mode, plan: Any) -> list[Fault]:
-    """In step mode, `plan` is one node."""
+def faults(plan_format: PlanFormat, plan: Any) -> list[Fault]:
+    """In step plan_format, `plan` is one node."""
     try:
-        return list({"json": _plan_faults, "code": _program_faults, "step": _node_faults}[mode](plan))
+        return list({"json": _plan_faults, "code": _program_faults, "step": _node_faults}[plan_format](plan))
     except MALFORMED as error:
         return [Fault("exception", (type(error), error))]
 

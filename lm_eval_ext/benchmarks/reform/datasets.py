@@ -1,67 +1,77 @@
-"""What is known of each dataset, as `datasets.yaml` declares it."""
+"""The `dataset_kwargs` of a ReForm-Eval task file, which say where a dataset lies and how to read it."""
 
+from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import msgspec
-import yaml
 
-from lm_eval_ext.errors import InputError
+from lm_eval_ext import catalog
 
+# The model either generates a reply, or gives the likelihood of each option's text.
 Method: TypeAlias = Literal["generation", "likelihood"]
 
 
 class Boxes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Says which field of a record holds bounding boxes, and how they are applied to its image."""
+
     field: str
-    # The image is cut to the box, instead of having it drawn on.
+    # The image is cropped to the box, instead of having the box drawn on it.
     crop: bool = False
     thickness: int = 0
-    # A box is two corners, instead of x, y, width and height.
+    # A box is given as two corners, instead of x, y, width and height.
     corners: bool = False
+    # The field holds a list of boxes.
     many: bool = False
 
 
-class Dataset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+@dataclass(frozen=True)
+class Dataset:
+    """One dataset, and the method by which the model answers it."""
+
+    # The id seeds the random draws, and names the dataset in `image_dir` and in exported folders.
     id: str
     name: str
-    dimension: str
+    method: Method
+    # A `pooled_choice` question has no options of its own, so its distractors are drawn from `pool`.
     shape: Literal["choice", "pooled_choice", "open", "caption", "dialog"]
-    # Below `huggingface_data`, as `pool` and `annotations` are.
+    # This path, `pool` and `annotations` are relative to the folder `huggingface_data`.
     file: str
-    # Upstream's `--dataset_name`, which opens the names of its output files. Several datasets share one.
+    # Upstream's `--dataset_name`, with which the names of its output files begin. Several datasets may share one.
     upstream: str
-    # An entry of `wording/official.yaml` and of `wording/own.yaml`.
+    # The name of an entry in `wording/official.yaml` and in `wording/own.yaml`.
     wording: str
-    # From a role to the record's key. Without `id`, records are numbered from `first_id`.
-    # `slot` is the text that fills the `{}` of an instruction.
+    # Maps each role, such as `image` or `answer`, to the key that holds it in a record. The role `slot` is the text
+    # that fills the `{}` of an instruction. Without the role `id`, records are numbered from `first_id`.
     fields: dict[str, str]
     first_id: int = 0
-    # Values that stand beside the records in the file.
-    header: dict[str, Any] = {}
+    # The values that the file is expected to hold beside its records.
+    header: dict[str, Any] = field(default_factory=dict)
     answer_is_index: bool = False
-    # Where records have none of their own.
+    # These are the options of every question, if the records have none of their own.
     options: tuple[str, ...] = ()
     option_suffix: str = ""
     # The file that distractors are drawn from.
     pool: str | None = None
-    # The file of the golds, of which only one `question_type` is kept. Of raw files, every `raw_stride`-th is.
+    # A separate file of gold answers. Only the questions to which it gives `question_type` are kept, and of TDIUC's
+    # raw files only every `raw_stride`-th of those.
     annotations: str | None = None
     question_type: str | None = None
     raw_stride: int = 1
-    # From a label to the field that follows it, after the question.
-    appended: dict[str, str] = {}
+    # Maps a heading to a field. Each is shown after the question as `heading: value`.
+    appended: dict[str, str] = field(default_factory=dict)
     trim_appended: bool = False
+    # The records hold no question, so the instruction takes its place.
     instruction_is_question: bool = False
+    # The answer in the in-context example opens with the answer prefix.
     example_has_prefix: bool = True
-    # A key that holds the image where a record has it.
+    # If a record has this key, the image is read from it.
     preferred_image: str | None = None
-    # In raw files, the image's file name from the record's image field.
+    # For raw files, this template makes the image's file name from the record's image field.
     image_name: str = "{}"
     boxes: Boxes | None = None
-    # Scored by the KIE rule, instead of the OCR rule.
+    # Replies are scored by the rule for key information extraction (KIE), instead of the OCR rule.
     key_information: bool = False
-    max_tokens: int = 30
 
     @property
     def has_options(self) -> bool:
@@ -80,13 +90,7 @@ class Dataset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @cache
-def datasets() -> dict[str, Dataset]:
-    declared = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))["datasets"]
-    return {name: msgspec.convert({"id": name, **entry}, Dataset) for name, entry in declared.items()}
-
-
-def parse_task(task: str) -> tuple[Dataset, Method]:
-    name = task.removeprefix("reform_").removesuffix("_likelihood")
-    if name not in datasets():
-        raise InputError(f"'{task}' is not a dataset of ReForm-Eval. Choose from: {', '.join(datasets())}.")
-    return datasets()[name], "likelihood" if task.endswith("_likelihood") else "generation"
+def all_datasets() -> dict[str, Dataset]:
+    """Returns every dataset by id, as the task that answers it by generation declares it."""
+    declared = (definition.dataset for definition in catalog.tasks_of("reform").values())
+    return {dataset.id: dataset for dataset in declared if dataset.method == "generation"}

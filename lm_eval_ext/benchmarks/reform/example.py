@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 from lm_eval_ext import catalog
 from lm_eval_ext.api import Message
-from lm_eval_ext.benchmarks.reform.copies import Copy
-from lm_eval_ext.benchmarks.reform.datasets import Dataset, parse_task
-from lm_eval_ext.benchmarks.reform.exam import LiveExam
+from lm_eval_ext.benchmarks.reform.datasets import Dataset
 from lm_eval_ext.benchmarks.reform.exporting import scored_fields, wording_fields
-from lm_eval_ext.benchmarks.reform.items import Question
+from lm_eval_ext.benchmarks.reform.items import ReformQuestion
+from lm_eval_ext.benchmarks.reform.task import LiveTask
+from lm_eval_ext.benchmarks.reform.variants import Variant
 from lm_eval_ext.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Example:
+class ReformExample:
     """One copy of one question."""
 
     # It opens the first user turn. The copies and rounds of an item share this object.
@@ -30,8 +30,8 @@ class Example:
     # In this copy's order. Under likelihood, score each as the reply.
     options: tuple[str, ...]
     _dataset: Dataset
-    _question: Question
-    _copy: Copy
+    _question: ReformQuestion
+    _variant: Variant
 
     @property
     def id(self) -> str:
@@ -45,28 +45,37 @@ class Example:
 
     def record(self, prediction: str | int) -> dict[str, Any]:
         """With a reply or an option's index, an entry of the JSON list that `lm-eval-ext score` reads."""
-        return wording_fields(self._copy) | scored_fields(self._dataset, self._question, self._copy, prediction)
+        return wording_fields(self._variant) | scored_fields(self._dataset, self._question, self._variant, prediction)
 
 
-def examples(task: str, **options: Any) -> Iterator[Example]:
-    """What a task such as `reform_vqa_v2` shows a model, an image at a time. Dialogues are offline.
+def examples(task: str, **options: Any) -> Iterator[ReformExample]:
+    """Yields the prompts of a task such as `reform_vqa_v2`, and decodes one image at a time.
 
-    `options` are the benchmark's, with `data_dir` among them.
+    `options` are the benchmark's, with `data_dir` among them. A dialogue's history holds the gold answers.
     """
-    dataset, method = parse_task(task)
+    definition = catalog.definition(task)
+    if definition.benchmark.name != "reform":
+        raise InputError(f"{task} is not a task of ReForm-Eval. `lm-eval-ext tasks 'reform_*'` lists them.")
     if options.get("online") or options.get("instability_by"):
         raise InputError("`online` and `instability_by` work only in a run of lm_eval.")
-    name = f"reform_{dataset.id}{'_likelihood' if method == 'likelihood' else ''}"
-    exam = cast(LiveExam, catalog.load_task(name, options | {"online": False})[0])
-    exam.check()
-    return _examples(exam)
+    loaded = cast(LiveTask, definition.with_options(options | {"online": False}).load())
+    loaded.check()
+    return _examples(loaded, definition.generation_kwargs["max_gen_toks"])
 
 
-def _examples(exam: LiveExam) -> Iterator[Example]:
-    for item in exam.items:
-        assert item.scene
-        image = item.scene.load()
+def _examples(task: LiveTask, max_tokens: int) -> Iterator[ReformExample]:
+    for item in task.items:
+        assert item.image
+        image = item.image.load()
         for round, question in enumerate(item.questions):
-            for copy in exam.copies(item, round, ()):
-                limit = exam.dataset.max_tokens
-                yield Example(image, copy.messages, copy.prefill, limit, copy.options, exam.dataset, question, copy)
+            for variant in task.variants(item, round, ()):
+                yield ReformExample(
+                    image,
+                    variant.messages,
+                    variant.prefill,
+                    max_tokens,
+                    variant.options,
+                    task.dataset,
+                    question,
+                    variant,
+                )

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from lm_eval_ext.benchmarks.reform.attempts import Attempt, from_answer
-from lm_eval_ext.benchmarks.reform.copies import Copy
+from lm_eval_ext.benchmarks.reform.answers import VariantAnswer, from_answer
 from lm_eval_ext.benchmarks.reform.datasets import Dataset
-from lm_eval_ext.benchmarks.reform.exam import LiveExam
-from lm_eval_ext.benchmarks.reform.items import Item, Question
+from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
 from lm_eval_ext.benchmarks.reform.outputs import NO_CHOICE, output_name
+from lm_eval_ext.benchmarks.reform.task import LiveTask
+from lm_eval_ext.benchmarks.reform.variants import Variant
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import Run
 from lm_eval_ext.sources.files import write_text
@@ -21,40 +21,46 @@ def export(run: Run, folder: Path) -> list[Path]:
     from lm_eval_ext.results.reload import reload_task
 
     written = []
-    for name, task in run.tasks_of("reform").items():
-        if task.signature.wording == "recorded":
+    for name, saved in run.tasks_of("reform").items():
+        if saved.signature.wording == "recorded":
             raise InputError(f"{name} in {run.path} was scored from a file in upstream's format. Use that file.")
-        exam = cast(LiveExam, reload_task(task))
-        # The run's wording may have come from a folder that its results do not name.
-        worded = exam.provenance.wording == task.signature.wording
-        items = sorted((item for item in exam.items if item.id in task.answers), key=lambda item: item.number)
+        task = cast(LiveTask, reload_task(saved))
+        # The run's wording may have come from a folder that its results do not name. The prompts are then left out.
+        same_wording = task.provenance.wording == saved.signature.wording
+        items = sorted((item for item in task.items if item.id in saved.answers), key=lambda item: item.number)
         records = [
-            r for item in items for r in _records(exam, item, from_answer(task.answers[item.id], item.id), worded)
+            record
+            for item in items
+            for record in _records(task, item, from_answer(saved.answers[item.id], item.id), same_wording)
         ]
-        file = output_name(exam.dataset, exam.method, str(run.record.model.get("name", "")))
-        written.append(write_text(folder / exam.dataset.id / file, json.dumps(records)))
+        file = output_name(task.dataset, str(run.record.model.get("name", "")))
+        written.append(write_text(folder / task.dataset.id / file, json.dumps(records)))
     return written
 
 
-def _records(exam: LiveExam, item: Item, attempts: Sequence[Attempt], worded: bool) -> Iterator[dict[str, Any]]:
+def _records(
+    task: LiveTask, item: ReformItem, answers: Sequence[VariantAnswer], same_wording: bool
+) -> Iterator[dict[str, Any]]:
     for round, question in enumerate(item.questions):
-        scored = [attempt for attempt in attempts if attempt.round == round and attempt.varies is None]
-        for copy, attempt in zip(exam.copies(item, round, attempts), scored, strict=False):
-            absent = NO_CHOICE if exam.method == "likelihood" else ""
-            prediction = absent if attempt.prediction is None else attempt.prediction
+        scored = [answer for answer in answers if answer.round == round and answer.varies is None]
+        for variant, answer in zip(task.variants(item, round, answers), scored, strict=False):
+            absent = NO_CHOICE if task.dataset.method == "likelihood" else ""
+            prediction = absent if answer.prediction is None else answer.prediction
             yield {
-                **(wording_fields(copy) if worded else {}),
-                **scored_fields(exam.dataset, question, attempt, prediction),
+                **(wording_fields(variant) if same_wording else {}),
+                **scored_fields(task.dataset, question, answer, prediction),
             }
 
 
-def wording_fields(copy: Copy) -> dict[str, Any]:
-    history = [{"from": "assistant" if i % 2 else "human", "value": turn} for i, turn in enumerate(copy.history)]
-    fields = {"question": copy.question, "instruct": copy.instruction, "history": history}
+def wording_fields(variant: Variant) -> dict[str, Any]:
+    history = [{"from": "assistant" if i % 2 else "human", "value": turn} for i, turn in enumerate(variant.history)]
+    fields = {"question": variant.question, "instruct": variant.instruction, "history": history}
     return {name: value for name, value in fields.items() if value}
 
 
-def scored_fields(dataset: Dataset, question: Question, shown: Attempt | Copy, prediction: str | int) -> dict[str, Any]:
+def scored_fields(
+    dataset: Dataset, question: ReformQuestion, shown: VariantAnswer | Variant, prediction: str | int
+) -> dict[str, Any]:
     fields: dict[str, Any] = {"sample_id": question.id, "prediction": prediction}
     if dataset.shape == "dialog":
         fields["round_id"] = shown.round

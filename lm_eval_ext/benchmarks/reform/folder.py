@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from lm_eval_ext.benchmarks.reform.datasets import Dataset, datasets
+from lm_eval_ext.benchmarks.reform.datasets import Dataset, all_datasets
 from lm_eval_ext.benchmarks.reform.wording import official
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.logs import log
@@ -22,7 +22,7 @@ RECEIPT = "fetched.json"
 RECEIPT_FORMAT = 1
 
 
-class Receipt(msgspec.Struct, frozen=True):
+class FetchReceipt(msgspec.Struct, frozen=True):
     """What `fetch` downloaded, by which a folder that has been moved is still known to be official."""
 
     format: int
@@ -59,7 +59,7 @@ def _fetched(folder: Path) -> dict[str, str]:
     if not (folder / RECEIPT).is_file():
         return {}
     try:
-        receipt = msgspec.json.decode(read_text(folder / RECEIPT), type=Receipt)
+        receipt = msgspec.json.decode(read_text(folder / RECEIPT), type=FetchReceipt)
     except msgspec.DecodeError as error:
         raise InputError(f"{folder / RECEIPT} is damaged ({error}). Delete it and fetch again.") from error
     return receipt.sha256 if (receipt.format, receipt.revision) == (RECEIPT_FORMAT, REVISION) else {}
@@ -91,10 +91,10 @@ def fetch(folder: Path) -> None:
     fetched = _fetched(folder)
     # Outside the cache, a file that no receipt vouches for may be anyone's.
     foreign = folder != official_folder("reform")
-    for name in dict.fromkeys(name for dataset in datasets().values() for name in dataset.files):
+    for name in dict.fromkeys(name for dataset in all_datasets().values() for name in dataset.files):
         target = folder / DATA / name
         present = target.is_file()
         if present and fetched.get(name) == file_hash(target):
             continue
         fetched[name] = file_hash(_download(name, folder, again=present and (foreign or name in fetched)))
-        write_text(folder / RECEIPT, msgspec.json.encode(Receipt(RECEIPT_FORMAT, REVISION, fetched)).decode())
+        write_text(folder / RECEIPT, msgspec.json.encode(FetchReceipt(RECEIPT_FORMAT, REVISION, fetched)).decode())

@@ -24,7 +24,7 @@ FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF")
 
 
 @dataclass(frozen=True)
-class Embedded:
+class EmbeddedImage:
     """A JSON string of base64 inside a data file."""
 
     file: Path
@@ -47,7 +47,7 @@ class Embedded:
 
 
 @dataclass(frozen=True)
-class Named:
+class ImageFile:
     """A file in an image folder."""
 
     folder: Path
@@ -73,15 +73,15 @@ class Named:
 
 
 @dataclass(frozen=True)
-class Scene:
+class ItemImage:
     """A stored image and what is done to it before a model sees it."""
 
-    stored: Embedded | Named
+    stored: EmbeddedImage | ImageFile
     boxes: tuple[Box, ...] = ()
     # Of the outlines. None cuts the image to its one box instead.
     thickness: int | None = None
 
-    def picture(self) -> Image:
+    def for_prompt(self) -> Image:
         return Image(digest([self.stored.key(), self.boxes, self.thickness]), self.load)
 
     def load(self) -> "PIL.Image.Image":
@@ -103,7 +103,7 @@ def _open(data: bytes) -> "PIL.Image.Image":
     return Image.open(io.BytesIO(data), formats=FORMATS)
 
 
-def examine(data: bytes) -> int | str:
+def count_pixels(data: bytes) -> int | str:
     """The count of pixels, or why these bytes cannot be shown. It takes a fraction of the time that showing does."""
     from PIL import Image, UnidentifiedImageError
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from lm_eval_ext.benchmarks.reform.images import Scene
+from lm_eval_ext.benchmarks.reform.images import ItemImage
 
 
 @dataclass(frozen=True)
-class Question:
+class ReformQuestion:
     # Upstream's `sample_id`.
     id: str
     # The right option, the accepted text (in one part or several), or the reference captions.
@@ -21,10 +21,10 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Item:
+class ReformItem:
     id: str
-    questions: tuple[Question, ...]
+    questions: tuple[ReformQuestion, ...]
     # How many questions stand before its first in the file.
     number: int = 0
     # Upstream's output files have no images.
-    scene: Scene | None = None
+    image: ItemImage | None = None

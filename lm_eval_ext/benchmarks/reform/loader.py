@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lm_eval_ext.benchmarks.reform.datasets import Boxes, Dataset
-from lm_eval_ext.benchmarks.reform.images import Box, Embedded, Named, Scene
-from lm_eval_ext.benchmarks.reform.items import Item, Question
-from lm_eval_ext.benchmarks.reform.records import DataFile, Record, read_data_file
-from lm_eval_ext.benchmarks.reform.skeleton import Place
+from lm_eval_ext.benchmarks.reform.file_index import ImageSpan
+from lm_eval_ext.benchmarks.reform.images import Box, EmbeddedImage, ImageFile, ItemImage
+from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
+from lm_eval_ext.benchmarks.reform.records import DataFile, DataRecord, read_data_file
 from lm_eval_ext.errors import InputError
 
 DISTRACTORS = 3
@@ -21,9 +21,9 @@ MAX_ROUNDS = 200
 
 
 @dataclass(frozen=True)
-class Contents:
+class DatasetContents:
     # In the file's order.
-    items: list[Item]
+    items: list[ReformItem]
     pool: tuple[str, ...]
     # Where the data file brings its own.
     instructions: tuple[str, ...]
@@ -31,10 +31,12 @@ class Contents:
     sha256: dict[str, str]
 
 
-def load(dataset: Dataset, paths: Mapping[str, Path], image_dir: Path | None, capitalize: bool = False) -> Contents:
+def load(
+    dataset: Dataset, paths: Mapping[str, Path], image_dir: Path | None, capitalize: bool = False
+) -> DatasetContents:
     files = {name: read_data_file(path) for name, path in paths.items()}
     main = files[dataset.file]
-    header = main.wrapper("data") or Record(main.path, 1, {})
+    header = main.wrapper("data") or DataRecord(main.path, 1, {})
     _check_header(header, dataset)
     pool = _pool(files[dataset.pool]) if dataset.pool else ()
     records, questions_of = _records(dataset, files, str.capitalize if capitalize else str)
@@ -50,13 +52,13 @@ def load(dataset: Dataset, paths: Mapping[str, Path], image_dir: Path | None, ca
         # Upstream never needs its ids to be unique, so a repeat is another item and no error.
         name += f"~{seen[name]}" if seen[name] > 1 else ""
         questions = questions_of(record, name)
-        items.append(Item(name, questions, asked, _scene(dataset, record, main, image_dir or main.path.parent)))
+        items.append(ReformItem(name, questions, asked, _image(dataset, record, main, image_dir or main.path.parent)))
         asked += len(questions)
     instructions = header.words("instructs")[:5] if "instructs" in header else ()
-    return Contents(items, pool, instructions, {name: file.skeleton.sha256 for name, file in files.items()})
+    return DatasetContents(items, pool, instructions, {name: file.file_index.sha256 for name, file in files.items()})
 
 
-def _check_header(header: Record, dataset: Dataset) -> None:
+def _check_header(header: DataRecord, dataset: Dataset) -> None:
     for key, expected in dataset.header.items():
         found = header.get(key, expected)
         if found != expected and _label(found) != _label(expected):
@@ -78,21 +80,21 @@ def _pool(file: DataFile) -> tuple[str, ...]:
     return pool
 
 
-def _image_field(dataset: Dataset, record: Record) -> str:
+def _image_field(dataset: Dataset, record: DataRecord) -> str:
     # Raw dialogue files have no base64, and their images are named by the dialogue's id.
     fallback = dataset.fields["id"] if dataset.shape == "dialog" else None
     keys = (dataset.preferred_image, dataset.fields["image"], fallback)
     return next((key for key in keys if key and key in record), dataset.fields["image"])
 
 
-def _expected(dataset: Dataset, record: Record) -> list[str]:
+def _expected(dataset: Dataset, record: DataRecord) -> list[str]:
     fields = {**dataset.fields, "image": _image_field(dataset, record)}
     return [*fields.values(), *dataset.appended.values(), *([dataset.boxes.field] if dataset.boxes else [])]
 
 
 def _records(
     dataset: Dataset, files: Mapping[str, DataFile], cased: Callable[[str], str]
-) -> tuple[Sequence[Record], Callable[[Record, str], tuple[Question, ...]]]:
+) -> tuple[Sequence[DataRecord], Callable[[DataRecord, str], tuple[ReformQuestion, ...]]]:
     """The records, and the function from one of them and its id to its questions."""
     main = files[dataset.file]
     if dataset.shape == "dialog":
@@ -107,7 +109,9 @@ def _records(
     return main.records("data"), lambda record, name: (_question(dataset, record, name),)
 
 
-def _annotated(dataset: Dataset, main: DataFile, annotations: DataFile) -> tuple[list[Record], dict[str, Record]]:
+def _annotated(
+    dataset: Dataset, main: DataFile, annotations: DataFile
+) -> tuple[list[DataRecord], dict[str, DataRecord]]:
     notes = {}
     for note in annotations.records("annotations"):
         note.expect(["question_id", "question_type", "answers"])
@@ -125,13 +129,13 @@ def _annotated(dataset: Dataset, main: DataFile, annotations: DataFile) -> tuple
     return records[:: dataset.raw_stride if main.wrapper("questions") else 1], notes
 
 
-def _tdiuc_question(record: Record, name: str, notes: Mapping[str, Record]) -> Question:
+def _tdiuc_question(record: DataRecord, name: str, notes: Mapping[str, DataRecord]) -> ReformQuestion:
     note = notes[record.word("question_id")]
     gold = note.entry("answers", 0, note.children("answers", "answer")).word("answer")
-    return Question(name, (gold,), record.words("question"), YES_NO if gold in YES_NO else ())
+    return ReformQuestion(name, (gold,), record.words("question"), YES_NO if gold in YES_NO else ())
 
 
-def _question(dataset: Dataset, record: Record, name: str) -> Question:
+def _question(dataset: Dataset, record: DataRecord, name: str) -> ReformQuestion:
     fields = dataset.fields
     golds: tuple[str, ...]
     options: tuple[str, ...] = ()
@@ -143,7 +147,7 @@ def _question(dataset: Dataset, record: Record, name: str) -> Question:
     else:
         golds = (record.word(fields["answer"]),) if dataset.pool else record.words(fields["answer"])
     trim = str.strip if dataset.trim_appended else str
-    return Question(
+    return ReformQuestion(
         name,
         golds,
         record.words(fields["question"]) if "question" in fields else (),
@@ -153,20 +157,22 @@ def _question(dataset: Dataset, record: Record, name: str) -> Question:
     )
 
 
-def _rounds(record: Record, name: str, questions: Sequence[str], answers: Sequence[str]) -> tuple[Question, ...]:
+def _rounds(
+    record: DataRecord, name: str, questions: Sequence[str], answers: Sequence[str]
+) -> tuple[ReformQuestion, ...]:
     rounds = []
     for number, turn in enumerate(record.children("dialog", "round")):
         turn.expect(["question", "answer", "answer_options"])
         gold = turn.pick("answer", answers)
         indices = turn.typed("answer_options", list[int], "a list of indices")
         options = _with_one_gold(turn, [turn.entry("answer_options", index, answers) for index in indices], gold)
-        rounds.append(Question(f"{name}_{number}", (gold,), (turn.pick("question", questions),), options))
+        rounds.append(ReformQuestion(f"{name}_{number}", (gold,), (turn.pick("question", questions),), options))
     if not 0 < len(rounds) <= MAX_ROUNDS:
         raise record.error(f"a dialogue must have from 1 to {MAX_ROUNDS} rounds, not {len(rounds)}.")
     return tuple(rounds)
 
 
-def _with_one_gold(record: Record, options: Sequence[str], gold: str) -> tuple[str, ...]:
+def _with_one_gold(record: DataRecord, options: Sequence[str], gold: str) -> tuple[str, ...]:
     """A second option with the gold's text would be a right answer that scores as wrong."""
     if gold not in options:
         raise record.error(f"the answer {gold[:60]!r} is not among the options {str(list(options))[:200]}.")
@@ -174,23 +180,23 @@ def _with_one_gold(record: Record, options: Sequence[str], gold: str) -> tuple[s
     return tuple(option for index, option in enumerate(options) if option != gold or index == first)
 
 
-def _scene(dataset: Dataset, record: Record, file: DataFile, folder: Path) -> Scene:
+def _image(dataset: Dataset, record: DataRecord, file: DataFile, folder: Path) -> ItemImage:
     field = _image_field(dataset, record)
-    stored: Embedded | Named
+    stored: EmbeddedImage | ImageFile
     if isinstance(record[field], dict):
-        place: Place = record.typed(field, Place, "a base64 image or a file name")
+        place: ImageSpan = record.typed(field, ImageSpan, "a base64 image or a file name")
         if isinstance(place.pixels, str):
             raise record.error(f"'{field}' is not an image that can be read: {place.pixels}.")
-        stored = Embedded(Path(file.skeleton.file), place.start, place.length, place.digest, place.pixels)
+        stored = EmbeddedImage(Path(file.file_index.file), place.start, place.length, place.digest, place.pixels)
     else:
         name = record.word(field)
-        stored = Named(folder, name if "." in name else dataset.image_name.format(name))
+        stored = ImageFile(folder, name if "." in name else dataset.image_name.format(name))
     if dataset.boxes is None:
-        return Scene(stored)
-    return Scene(stored, _boxes(record, dataset.boxes), None if dataset.boxes.crop else dataset.boxes.thickness)
+        return ItemImage(stored)
+    return ItemImage(stored, _boxes(record, dataset.boxes), None if dataset.boxes.crop else dataset.boxes.thickness)
 
 
-def _boxes(record: Record, rule: Boxes) -> tuple[Box, ...]:
+def _boxes(record: DataRecord, rule: Boxes) -> tuple[Box, ...]:
     four = tuple[float, float, float, float]
     if rule.many:
         stored = record.typed(rule.field, list[four], "a list of boxes of four numbers")

@@ -12,7 +12,7 @@ MAX_COPIES = 100
 
 
 @dataclass(frozen=True)
-class Options:
+class ReformOptions:
     copies: Annotated[int, Meta(ge=1, le=MAX_COPIES)] | None = None
     seed: int = 0
     rotate_instructions: bool = True

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lm_eval_ext.benchmarks.reform.skeleton import Skeleton, read_skeleton
+from lm_eval_ext.benchmarks.reform.file_index import FileIndex, read_file_index
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.records import Row, json_rows
 
@@ -19,7 +19,7 @@ LFS_POINTER = "version https://git-lfs"
 
 
 @dataclass(frozen=True)
-class Record(Row):
+class DataRecord(Row):
     # Where it lies, such as `record 3, round 2`. Most files are a single line.
     where: str = ""
 
@@ -69,13 +69,13 @@ class Record(Row):
             raise self.error(f"'{name}' holds {index}, but an index must be from 0 to {len(table) - 1}.")
         return table[index]
 
-    def child(self, name: str) -> "Record":
-        return Record(self.path, self.line, self.typed(name, dict, "an object"), self.where)
+    def child(self, name: str) -> "DataRecord":
+        return DataRecord(self.path, self.line, self.typed(name, dict, "an object"), self.where)
 
-    def children(self, name: str, noun: str) -> list["Record"]:
+    def children(self, name: str, noun: str) -> list["DataRecord"]:
         within = f"{self.where}, " if self.where else ""
         return [
-            Record(self.path, self.line, fields, f"{within}{noun} {number}")
+            DataRecord(self.path, self.line, fields, f"{within}{noun} {number}")
             for number, fields in enumerate(self.typed(name, list[dict], "a list of objects"), 1)
         ]
 
@@ -83,29 +83,29 @@ class Record(Row):
 @dataclass(frozen=True)
 class DataFile:
     path: Path
-    skeleton: Skeleton
+    file_index: FileIndex
     # The objects of an array or of JSON Lines, or the one object that the file is.
-    rows: list[Record]
+    rows: list[DataRecord]
 
-    def wrapper(self, key: str) -> Record | None:
+    def wrapper(self, key: str) -> DataRecord | None:
         """The object that holds the records under `key`, where the file is one."""
         return self.rows[0] if len(self.rows) == 1 and isinstance(self.rows[0].get(key), list | dict) else None
 
-    def records(self, key: str) -> list[Record]:
+    def records(self, key: str) -> list[DataRecord]:
         wrapper = self.wrapper(key)
         return wrapper.children(key, "record") if wrapper else self.rows
 
 
 def read_data_file(path: Path) -> DataFile:
-    skeleton = read_skeleton(path)
-    if skeleton.text.startswith(LFS_POINTER):
+    file_index = read_file_index(path)
+    if file_index.text.startswith(LFS_POINTER):
         raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` in that folder.")
-    rows = json_rows(skeleton.text, path)
+    rows = json_rows(file_index.text, path)
     if not rows:
         raise InputError(f"{path} holds no records.")
     several = len(rows) > 1
     records = [
-        Record(path, row.line, row.fields, f"line {row.line}, record {number}" if several else "")
+        DataRecord(path, row.line, row.fields, f"line {row.line}, record {number}" if several else "")
         for number, row in enumerate(rows, 1)
     ]
-    return DataFile(path, skeleton, records)
+    return DataFile(path, file_index, records)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from lm_eval_ext.benchmarks.mnms.scoring.likeness import Likeness
+from lm_eval_ext.benchmarks.mnms.scoring.image_similarity import ImageSimilarity
 from lm_eval_ext.cli.main import main
 from lm_eval_ext.results.samples import write_lines
 from support.mnms import nodes, program, read_lines
@@ -90,7 +90,7 @@ def test_ids_cannot_lead_out_of_the_results_folder(execute, tmp_path):
 
 
 def test_grade_scores_every_task_of_a_moved_and_zipped_gold(execute, tmp_path, monkeypatch):
-    monkeypatch.setattr(Likeness, "__call__", lambda self, one, other: 1 if one == other else 0.25)
+    monkeypatch.setattr(ImageSimilarity, "__call__", lambda self, one, other: 1 if one == other else 0.25)
     top = nodes(("image crop top", {"image": "2329676.jpg"}))
     execute("gold", [HALF, HALF, COUNT, COUNT, [*HALF, COUNT[0] | {"id": 1}], COUNT])
     execute("run", [HALF, top, COUNT, [], HALF, YEAR])

@@ -3,11 +3,10 @@ import shutil
 
 import pytest
 
-from lm_eval_ext.benchmarks.mnms import official
+from lm_eval_ext.benchmarks.mnms import BENCHMARK, official
 from lm_eval_ext.catalog import load_task
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.samples import write_lines
-from lm_eval_ext.sources.source import locate
 from support.mnms import nodes
 
 PLAN = nodes(("get year fact", {"year": "1869"}))
@@ -20,8 +19,7 @@ SPLIT = "test_human_verified_filtered.json"
 )
 def test_other_spellings_of_a_row_are_the_same_data(tmp_path, change):
     clean, other = (
-        load_task("mnms_json", {"data_dir": write_lines(tmp_path / "own.jsonl", [row])})[0]
-        for row in (ROW, ROW | change)
+        load_task("mnms_json", {"data_dir": write_lines(tmp_path / "own.jsonl", [row])}) for row in (ROW, ROW | change)
     )
     assert other.provenance == clean.provenance
 
@@ -68,12 +66,12 @@ def test_the_pins_are_those_of_upstreams_files(upstream):
 def test_a_fetched_folder_is_official_when_moved_and_custom_when_edited(tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(official, "download", lambda pin, folder, benchmark: asked.append(pin))
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: locate("mnms", "sample").root)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: BENCHMARK.locate("sample").root)
     (tmp_path / official.GOLD_RESULTS).write_bytes(b"zip")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: tmp_path / official.GOLD_RESULTS)
     official.fetch(tmp_path / "fetched")
     moved = shutil.move(tmp_path / "fetched", tmp_path / "moved")
     assert (len(asked), (moved / official.GOLD_RESULTS).read_bytes()) == (6 + 307, b"zip")
-    assert load_task("mnms_json", {"data_dir": moved})[0].provenance.official_data
+    assert load_task("mnms_json", {"data_dir": moved}).provenance.official_data
     write_lines(moved / SPLIT, [ROW])
-    assert not load_task("mnms_json", {"data_dir": moved})[0].provenance.official_data
+    assert not load_task("mnms_json", {"data_dir": moved}).provenance.official_data

@@ -11,13 +11,13 @@ import pytest
 from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.mnms.dialogue import Planner
 from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
-from lm_eval_ext.benchmarks.mnms.execution.folders import Stored
+from lm_eval_ext.benchmarks.mnms.execution.folders import StoredResults
 from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
 from lm_eval_ext.benchmarks.mnms.execution.simulated import SimulatedTools
 from lm_eval_ext.benchmarks.mnms.parsing import parse
-from lm_eval_ext.benchmarks.mnms.prompts import Finding, feedback
-from lm_eval_ext.benchmarks.mnms.scoring.final import key_scores
+from lm_eval_ext.benchmarks.mnms.prompts import StageResult, feedback
+from lm_eval_ext.benchmarks.mnms.scoring.final_results import key_scores
 from lm_eval_ext.benchmarks.mnms.scoring.metrics import as_percent, best_match, official_metrics, read
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 from lm_eval_ext.benchmarks.mnms.verifier import faults
@@ -38,9 +38,9 @@ def mode_of(vector):
 
 
 def scored(golden, run):
-    exam, _ = load_task(f"mnms_{run['format']}", {"data_dir": golden / run["gold"]})
-    answers = exam.read_answers(golden / run["predictions"])
-    return exam.score(exam.items, [answers[item.id] for item in exam.items]), answers
+    task = load_task(f"mnms_{run['format']}", {"data_dir": golden / run["gold"]})
+    answers = task.read_answers(golden / run["predictions"])
+    return task.score(task.items, [answers[item.id] for item in task.items]), answers
 
 
 def test_tool_facts(golden):
@@ -120,9 +120,9 @@ def test_verifier_vectors(golden):
 
 def test_parser_vectors(golden):
     for vector in read_lines(golden / "parser_vectors.jsonl"):
-        mode = {"json_multi": "json", "json_step": "step", "code": "code"}[vector["mode"]]
-        finding, content = parse(WORDING, mode, vector["reply"])
-        found = (finding.ok, "" if finding.ok else finding.code, content)
+        plan_format = {"json_multi": "json", "json_step": "step", "code": "code"}[vector["mode"]]
+        result, content = parse(WORDING, plan_format, vector["reply"])
+        found = (result.ok, "" if result.ok else result.code, content)
         assert found == (vector["ok"], vector["error_code"], vector["content"]), vector["name"]
 
 
@@ -168,8 +168,8 @@ def test_final_result_vectors(golden):
         "pred_without_box": 0,
     }
     for vector in read_lines(golden / "final_result_vectors.jsonl"):
-        predicted = vector["pred_nodes"] and Stored(golden, vector["pred_nodes"])
-        scores = key_scores(Stored(golden, vector["gold_nodes"]), predicted, None)
+        predicted = vector["pred_nodes"] and StoredResults(golden, vector["pred_nodes"])
+        scores = key_scores(StoredResults(golden, vector["gold_nodes"]), predicted, None)
         assert round(sum(scores.values()) / len(scores), 4) == departures.get(vector["name"], vector["expected"]), (
             vector["name"]
         )
@@ -178,20 +178,20 @@ def test_final_result_vectors(golden):
 def test_prompts_and_feedback_have_upstreams_hashes(golden, checkout):
     hashes = json.loads((golden / "prompt_hashes.json").read_text())
     (checkout / "one.json").write_text(json.dumps({"id": 1, "user_request": hashes["query"]}))
-    for mode, name in ("json", "json_multi"), ("step", "json_step"), ("code", "code"):
-        exam, _ = load_task(f"mnms_{mode}", {"data_dir": checkout, "split": "one"})
-        (prompt,) = next(exam.converse(exam.items[0], RunContext(chat_api=True)))
+    for plan_format, name in ("json", "json_multi"), ("step", "json_step"), ("code", "code"):
+        task = load_task(f"mnms_{plan_format}", {"data_dir": checkout, "split": "one"})
+        (prompt,) = next(task.converse(task.items[0], RunContext(chat_api=True)))
         assert (sha256(prompt.content[1]["content"]), prompt.stop) == (hashes[name]["sha256"], [])
     for vector in hashes["feedback"]:
-        finding = Finding(vector["stage"], vector["ok"], vector["message"], vector["error_code"])
-        assert sha256(feedback(exam.planner.wording, mode_of(vector), finding)) == vector["sha256"], vector
-    assert not exam.provenance.official_wording  # The checkout lacks AutoGen's system message.
+        result = StageResult(vector["stage"], vector["ok"], vector["message"], vector["error_code"])
+        assert sha256(feedback(task.planner.wording, mode_of(vector), result)) == vector["sha256"], vector
+    assert not task.provenance.official_wording  # The checkout lacks AutoGen's system message.
 
 
 def test_the_system_message_completes_the_official_wording(golden, checkout, upstream):
     shutil.copytree(upstream("autogen") / "autogen" / "agentchat", checkout / "autogen" / "agentchat")
-    exam, _ = load_task("mnms_json", {"data_dir": checkout})
-    (prompt,) = next(exam.converse(exam.items[0], RunContext()))
+    task = load_task("mnms_json", {"data_dir": checkout})
+    (prompt,) = next(task.converse(task.items[0], RunContext()))
     expected = json.loads((golden / "prompt_hashes.json").read_text())["system_message"]["sha256"]
     assert (prompt.content[0]["role"], sha256(prompt.content[0]["content"])) == ("system", expected)
-    assert exam.provenance.official_wording
+    assert task.provenance.official_wording

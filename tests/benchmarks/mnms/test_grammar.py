@@ -6,8 +6,8 @@ from llguidance import LLMatcher, LLTokenizer
 
 from lm_eval_ext.benchmarks.mnms.data import read_requests
 from lm_eval_ext.benchmarks.mnms.grammar import plan_grammar
-from lm_eval_ext.benchmarks.mnms.parsing import json_plan
 from lm_eval_ext.benchmarks.mnms.verifier import faults
+from lm_eval_ext.metrics.plans.parsing import json_plan
 from support.mnms import nodes
 
 BYTES = LLTokenizer("byte")

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from lm_eval_ext.sources.source import locate
+from lm_eval_ext.benchmarks.reform import BENCHMARK
 
 
 @pytest.fixture
@@ -24,4 +24,4 @@ def recorded(shared):
 def folder(tmp_path, monkeypatch):
     """A copy of the sample to change, with a cache of its own."""
     monkeypatch.setenv("LM_EVAL_EXT_CACHE", str(tmp_path / "cache"))
-    return shutil.copytree(locate("reform", "sample").root, tmp_path / "reform")
+    return shutil.copytree(BENCHMARK.locate("sample").root, tmp_path / "reform")

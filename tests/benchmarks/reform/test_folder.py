@@ -62,11 +62,11 @@ def hub(folder, monkeypatch):
 
 
 def test_a_task_downloads_its_own_files_once_at_the_pinned_revision(hub):
-    exam = load_task("mscoco_oc", None)
-    assert (exam.provenance.official_data, exam.provenance.official_wording) == (True, True)
-    assert list(exam.examiner.script.instructions) == INSTRUCTIONS
-    assert load_task("mscoco_oc", None).provenance == exam.provenance
-    assert sorted(hub) == ["/wording.py", *sorted(f"huggingface_data/{name}" for name in exam.dataset.files)]
+    task = load_task("mscoco_oc", None)
+    assert (task.provenance.official_data, task.provenance.official_wording) == (True, True)
+    assert list(task.builder.script.instructions) == INSTRUCTIONS
+    assert load_task("mscoco_oc", None).provenance == task.provenance
+    assert sorted(hub) == ["/wording.py", *sorted(f"huggingface_data/{name}" for name in task.dataset.files)]
 
 
 def test_a_failed_download_says_how_to_go_on(hub, folder):

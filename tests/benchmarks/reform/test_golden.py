@@ -9,16 +9,16 @@ import pytest
 from PIL import Image
 
 from lm_eval_ext.api import Likelihood, Reply
-from lm_eval_ext.benchmarks.reform.attempts import Attempt, vote
-from lm_eval_ext.benchmarks.reform.copies import ANSWER_PREFIX, MARKS, Copy, with_options
-from lm_eval_ext.benchmarks.reform.exam import RecordedExam
+from lm_eval_ext.benchmarks.reform.answers import VariantAnswer, vote
 from lm_eval_ext.benchmarks.reform.images import outline
-from lm_eval_ext.benchmarks.reform.options import Options
+from lm_eval_ext.benchmarks.reform.options import ReformOptions
 from lm_eval_ext.benchmarks.reform.scoring import captions
-from lm_eval_ext.benchmarks.reform.scoring.reading import judge_reading, normalise_kie
+from lm_eval_ext.benchmarks.reform.scoring.scene_text import is_correct_text, normalise_kie
+from lm_eval_ext.benchmarks.reform.task import RecordedTask
+from lm_eval_ext.benchmarks.reform.variants import ANSWER_PREFIX, OPTION_LABELS, Variant, with_options
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.runner.saved import score_saved
-from support.reform import figures, in_file_order, load_task, pixels, sit
+from support.reform import answer_all, figures, in_file_order, load_task, pixels
 
 TASKS = {"SingleChoice": "vqa_v2", "OCROpenEnded": "ic15", "KIEOpenEnded": "funsd", "Generation": "mscoco_caption"}
 
@@ -31,9 +31,9 @@ def score_records(records, given, tmp_path):
     name = "visdial" if given.get("multi_round") else TASKS[given["formulation"]]
     path = tmp_path / "answers.json"
     path.write_text(json.dumps(records))
-    exam = RecordedExam(f"reform_{name}{'_likelihood' * (given['method'] == 'likelihood')}", path, Options())
-    answers = exam.read_answers(path)
-    scores = exam.score(exam.items, [answers[item.id] for item in exam.items])
+    task = RecordedTask(f"reform_{name}{'_likelihood' * (given['method'] == 'likelihood')}", path, ReformOptions())
+    answers = task.read_answers(path)
+    scores = task.score(task.items, [answers[item.id] for item in task.items])
     found = figures(scores) | scores.details
     accuracy = found.get("score_upstream", found["score"])
     # Upstream also prints the figures that cannot vary.
@@ -45,20 +45,20 @@ def test_the_loader_gives_upstreams_questions_options_golds_and_pixels(golden):
     for case in golden("loader"):
         given, expected = case["input"], case["expected"]
         if given["dataset"] not in asked:
-            exam = load_task(given["dataset"], shuffle_options=False, online=False, copies=5)
+            task = load_task(given["dataset"], shuffle_options=False, online=False, copies=5)
             asked[given["dataset"]] = [
-                (item, question, exam.copies(item, round, ()))
-                for item in in_file_order(exam)
+                (item, question, task.variants(item, round, ()))
+                for item in in_file_order(task)
                 for round, question in enumerate(item.questions)
             ]
         item, question, copies = asked[given["dataset"]][given["item"]]
-        copy, image = copies[given["copy"]], item.scene.load()
+        variant, image = copies[given["copy"]], item.image.load()
         found = {
             "sample_id": question.id,
-            "question": copy.question,
-            "options": list(copy.options),
-            "option_count": len(copy.options),
-            "gold": [copy.options[copy.gold]] if copy.options else list(question.gold),
+            "question": variant.question,
+            "options": list(variant.options),
+            "option_count": len(variant.options),
+            "gold": [variant.options[variant.gold]] if variant.options else list(question.gold),
             "image_size": list(image.size),
             "rgb_sha256_16": pixels(image),
         }
@@ -79,34 +79,34 @@ def test_prompts_are_assembled_as_upstreams_are(golden):
     for case in golden("prompt"):
         given, item = case["input"], case["input"]["item"]
         generating = given["method"] == "generation"
-        copy = Copy(
+        variant = Variant(
             item["question"],
             item.get("instruct", ""),
             tuple(turn["value"] for turn in item.get("history", ())),
             tuple(item.get("answer_options", ())),
-            marks=MARKS[given["mark"]] * generating,
+            marks=OPTION_LABELS[given["mark"]] * generating,
         )
         if given["style"] == "dialogue":
-            turns = "".join(f"{'User' if m['role'] == 'user' else 'Bot'}: {m['content']}\n" for m in copy.messages)
+            turns = "".join(f"{'User' if m['role'] == 'user' else 'Bot'}: {m['content']}\n" for m in variant.messages)
             text = f"{turns}Bot:{f' {ANSWER_PREFIX}' * generating}"
         else:
-            pairs = zip(copy.history[::2], copy.history[1::2], strict=True)
-            text = f"{copy.instruction}\n".lstrip() + "".join(f"Question: {q} Answer: {a}\n" for q, a in pairs)
-            text += f"Question: {with_options(copy.question, copy.options, copy.marks)} Answer:"
+            pairs = zip(variant.history[::2], variant.history[1::2], strict=True)
+            text = f"{variant.instruction}\n".lstrip() + "".join(f"Question: {q} Answer: {a}\n" for q, a in pairs)
+            text += f"Question: {with_options(variant.question, variant.options, variant.labels)} Answer:"
         assert text == case["expected"]
 
 
 def test_dialogues_carry_upstreams_history(golden):
     for case in golden("dialogue"):
         given = case["input"]
-        exam = load_task(
+        task = load_task(
             "visdial" + "_likelihood" * (given["method"] == "likelihood"),
             shuffle_options=given["shuffle"],
             marks=given["mark"],
             **{name: given[name] for name in ("online", "in_context", "capitalize")},
         )
         histories, predictions = {}, given.get("predictions") or {}
-        for item in exam.items:
+        for item in task.items:
             asked = []
 
             def reply(prompt, item=item, asked=asked, predictions=predictions):
@@ -116,10 +116,10 @@ def test_dialogues_carry_upstreams_history(golden):
                     return Reply(likelihoods=[Likelihood(-(index != said), 1) for index in range(4)])
                 return Reply(said)
 
-            sit(exam, reply, [item])
+            answer_all(task, reply, [item])
             for number, prompt in enumerate(asked):
                 turns = [message["content"] for message in prompt.content[:-1]]
-                instruction = exam.examiner.script.instructions[number % 5]
+                instruction = task.builder.script.instructions[number % 5]
                 history = [turn.removeprefix(f"{instruction} ") for turn in turns]
                 assert histories.setdefault(f"{item.id}_{number // 5}", history) == history
         assert histories == {visit["sample_id"]: visit["history"] for visit in case["expected"]["visits"]}
@@ -133,10 +133,10 @@ def test_marks_are_read_as_upstream_reads_them(golden, tmp_path):
             with pytest.raises(InputError, match=r"'prediction' .* an option's index"):
                 score_records([record], given | {"formulation": "SingleChoice"}, tmp_path)
             continue
-        attempt = Attempt(given["prediction"], tuple(given["options"] or ()))
-        index = attempt.index
-        if index is None and vote([attempt]) in attempt.options:
-            index = attempt.options.index(vote([attempt]))
+        answer = VariantAnswer(given["prediction"], tuple(given["options"] or ()))
+        index = answer.index
+        if index is None and vote([answer]) in answer.options:
+            index = answer.options.index(vote([answer]))
         assert {"correct": int(index == int(given["answer"])), "index": index} == expected, given
 
 
@@ -145,12 +145,12 @@ def test_upstreams_text_rules_are_matched_and_differ_only_where_a_gold_fails_its
     for case in golden(rule):
         given, expected = case["input"], case["expected"]
         reply, gold = " ".join(listed(given["prediction"])), listed(given["answer"])
-        ours, theirs = judge_reading(reply, gold, rule == "kie")
+        ours, theirs = is_correct_text(reply, gold, rule == "kie")
         # Upstream raises on a reply that is a list. Its one case is right once joined.
         assert theirs == expected.get("correct", 1), given
         if "normalised_prediction" in expected:
             assert normalise_kie(reply) == expected["normalised_prediction"]
-        assert ours == theirs or not judge_reading(" ".join(gold), gold, rule == "kie")[1]
+        assert ours == theirs or not is_correct_text(" ".join(gold), gold, rule == "kie")[1]
 
 
 def test_aggregates_are_upstreams(golden, tmp_path):
@@ -207,6 +207,6 @@ def test_recorded_runs_need_no_data_to_be_scored(recorded):
 
 def test_every_recorded_funsd_gold_is_right_against_itself(recorded):
     golds = [record["answer"] for record in json.loads(next(recorded.glob("FUNSD*")).read_text())]
-    verdicts = [judge_reading(gold, [gold], key_information=True) for gold in golds]
+    verdicts = [is_correct_text(gold, [gold], key_information=True) for gold in golds]
     assert all(ours for ours, _ in verdicts)
     assert math.fsum(not theirs for _, theirs in verdicts) == 29

@@ -10,22 +10,22 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lm_eval_ext import catalog
-from lm_eval_ext.benchmarks.reform import skeleton
-from lm_eval_ext.benchmarks.reform.datasets import datasets
+from lm_eval_ext.benchmarks.reform import file_index
+from lm_eval_ext.benchmarks.reform.datasets import all_datasets
 from lm_eval_ext.errors import InputError, Unavailable
 from support.reform import data_file, editing, encoded, in_file_order, load_task, pixels
 
 
-def contents_of(exam):
-    return [(item.id, item.questions, pixels(item.scene.load())) for item in exam.items]
+def contents_of(task):
+    return [(item.id, item.questions, pixels(item.image.load())) for item in task.items]
 
 
 def test_the_declarations_agree_with_the_catalog(shared):
     for entry in json.loads((shared / "benchmarks/reform/catalog.json").read_text())["datasets"]:
-        dataset = datasets()[entry["id"]]
+        dataset = all_datasets()[entry["id"]]
         assert sorted(f"huggingface_data/{name}" for name in dataset.files) == sorted(entry["files"].values())
         assert (dataset.formulation, dataset.header) == (entry["formulation"], entry["header"])
-        assert load_task(dataset.id).examiner.count == entry["duplication"]
+        assert load_task(dataset.id).builder.count == entry["duplication"]
         for method, suffix in ("generation", ""), ("likelihood", "_likelihood"):
             group = catalog.leaves(f"reform_{entry['dimension'].lower()}{suffix}")
             assert (f"reform_{dataset.id}{suffix}" in group) == (method in entry["methods"])
@@ -41,7 +41,7 @@ def test_a_real_record_of_the_hub_loads(recorded, folder):
     record = json.loads((recorded / "flickr30k_first_record.json").read_text())
     data_file(folder, "flickr30k").write_text(json.dumps({"dataset_name": "flickr30k", "data": [record]}))
     (item,) = load_task("flickr30k", folder).items
-    assert (item.scene.load().size, len(item.questions[0].gold)) == ((500, 375), 5)
+    assert (item.image.load().size, len(item.questions[0].gold)) == ((500, 375), 5)
 
 
 SAVED_AS = {
@@ -72,9 +72,9 @@ def test_a_file_saved_in_another_form_reads_the_same(folder, form):
 def test_text_that_looks_like_an_image_field_stays_text(folder, text):
     with editing(data_file(folder, "gqa")) as contents:
         contents["data"][0]["question"] = text
-    first = in_file_order(load_task("gqa", folder))[0]
+    first = in_file_order(load_task("gqa", folder))
     assert first.questions[0].phrasings == (text,)
-    assert first.scene.load().size == (96, 64)
+    assert first.image.load().size == (96, 64)
 
 
 def test_every_layout_of_a_folder_is_the_same_data(folder, tmp_path):
@@ -87,10 +87,10 @@ def test_other_pixels_are_other_data_and_another_picture(folder):
     with editing(data_file(folder, "mscoco_goi")) as contents:
         first, second, third = contents["data"]
         second["image"], third["image"], third["bbox"] = first["image"], first["image"], [1, 1, 9, 9]
-    exam = load_task("mscoco_goi", folder)
-    keys = [exam.picture(item).key for item in in_file_order(exam)]
+    task = load_task("mscoco_goi", folder)
+    keys = [task.image(item).key for item in in_file_order(task)]
     assert keys[0] == keys[1] != keys[2]
-    assert exam.provenance.data != load_task("mscoco_goi").provenance.data
+    assert task.provenance.data != load_task("mscoco_goi").provenance.data
 
 
 @pytest.mark.parametrize(
@@ -175,9 +175,9 @@ def test_raw_files_take_their_images_from_a_folder(folder, tmp_path, name, field
     path = tmp_path / "raw.json"
     path.write_text(json.dumps(raw))
     for image_dir in str(tmp_path / "images"), {name: str(tmp_path / "images")}:
-        exam = load_task(name, path, image_dir=image_dir)
-        exam.check()
-        assert contents_of(exam) == contents_of(load_task(name))
+        task = load_task(name, path, image_dir=image_dir)
+        task.check()
+        assert contents_of(task) == contents_of(load_task(name))
     with pytest.raises(InputError, match="Set image_dir"):
         load_task(name, path).check()
 
@@ -199,7 +199,7 @@ def test_raw_tdiuc_files_are_thinned_as_upstream_thins_them(folder):
     path.write_text(json.dumps({"questions": questions}))
     path.with_name("TDIUC_val_anns.json").write_text(json.dumps({"annotations": notes}))
     items = in_file_order(load_task("tdiuc_color", folder))
-    assert [item.scene.stored.name for item in items] == [f"COCO_val2014_00000000{n}.jpg" for n in (1000, 1100, 1200)]
+    assert [item.image.stored.name for item in items] == [f"COCO_val2014_00000000{n}.jpg" for n in (1000, 1100, 1200)]
 
 
 @pytest.fixture
@@ -217,7 +217,7 @@ def test_a_large_file_is_never_held_in_memory_and_is_read_through_once(folder, l
     tracemalloc.stop()
     assert peak < large.stat().st_size / 8
 
-    monkeypatch.setattr(skeleton, "_scan", None)
+    monkeypatch.setattr(file_index, "_scan", None)
     again = load_task("docvqa", folder)
     again.check()
     assert (again.provenance, contents_of(again)[:2]) == (first.provenance, contents_of(first)[:2])
@@ -229,6 +229,6 @@ def test_a_changed_file_is_read_again_and_never_shown_under_its_old_index(folder
     with editing(large) as contents:
         contents["data"][0]["answer"] = "a longer answer"
     os.utime(large, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert in_file_order(load_task("docvqa", folder))[0].questions[0].gold == ("a longer answer",)
+    assert in_file_order(load_task("docvqa", folder)).questions[0].gold == ("a longer answer",)
     with pytest.raises(InputError, match="has changed since it was opened"):
-        in_file_order(before)[1].scene.load()
+        in_file_order(before)[1].image.load()

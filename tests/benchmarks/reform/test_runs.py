@@ -107,7 +107,7 @@ def test_a_chat_api_is_sent_the_very_pixels(evaluate):
 
     first, *later = bodies[0]["messages"]
     sent = Image.open(io.BytesIO(base64.b64decode(first["content"][0]["image_url"]["url"].partition(",")[2])))
-    assert pixels(sent) == pixels(load_task("refcoco").items[0].scene.load())
+    assert pixels(sent) == pixels(load_task("refcoco").items[0].image.load())
     assert [type(message["content"]) for message in later] == [str, str]
     assert (len(bodies), results["results"]["reform_refcoco"]["hit_rate,none"]) == (5, 1)
 
@@ -119,8 +119,8 @@ def test_smolvlm_agrees_with_plain_transformers_on_every_shape(evaluate):
     results = evaluate(lm, SHAPES + LIKELIHOODS, limit=1, metadata=SAMPLE | {"reform": {"copies": 2}})
     assert lm.describe()["images"] == "engine"
     for task, (line,) in results["samples"].items():
-        exam = load_task(task.removeprefix("reform_"))
-        image = exam.items[0].scene.load()
+        task = load_task(task.removeprefix("reform_"))
+        image = task.items[0].image.load()
         # The last copy of the last round, which leans most on what the engine has kept.
         (text, settings), reply = line["arguments"][-1], line["filtered_resps"][-1]
         inputs = lm.processor(text=text, images=[image], return_tensors="pt")

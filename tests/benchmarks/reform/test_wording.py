@@ -20,10 +20,10 @@ def test_instructions_and_examples_have_the_catalogs_hashes(shared, upstream):
     assert all(pin.is_at(checkout / pin.path) for pin in official.pins())
     for entry in json.loads((shared / "benchmarks/reform/catalog.json").read_text())["datasets"]:
         for method in entry["methods"]:
-            exam = load_task(entry["id"] + "_likelihood" * (method == "likelihood"), wording_dir=str(checkout))
-            script = exam.examiner.script
+            task = load_task(entry["id"] + "_likelihood" * (method == "likelihood"), wording_dir=str(checkout))
+            script = task.builder.script
             instructions = list(script.instructions)
-            assert exam.provenance.official_wording
+            assert task.provenance.official_wording
             if (entry["id"], method) == ("mocheg", "likelihood"):
                 instructions = [text[: text.index(". ") + 1] for text in instructions]
             if entry["id"] == "clevr":
@@ -38,18 +38,21 @@ def test_instructions_and_examples_have_the_catalogs_hashes(shared, upstream):
 
 def test_a_recorded_prompt_has_the_same_instruction_and_example(recorded, upstream):
     record = json.loads(next(recorded.glob("TDIUC*")).read_text())[0]
-    exam = load_task("tdiuc_color_likelihood", wording_dir=str(upstream("reform")))
-    copy = exam.copies(exam.items[0], 0, ())[0]
-    assert [copy.instruction, *copy.history] == [record["instruct"], *(turn["value"] for turn in record["history"])]
+    task = load_task("tdiuc_color_likelihood", wording_dir=str(upstream("reform")))
+    variant = task.variants(task.items[0], 0, ())[0]
+    assert [variant.instruction, *variant.history] == [
+        record["instruct"],
+        *(turn["value"] for turn in record["history"]),
+    ]
 
 
 def test_a_checkout_supplies_wording_and_an_edited_one_is_refused(folder, upstream):
     path = folder / official.pin("claim").path
     path.parent.mkdir(parents=True)
     shutil.copyfile(upstream("reform") / official.pin("claim").path, path)
-    exam = load_task("mocheg", folder)
-    assert (exam.provenance.official_wording, exam.provenance.official_data) == (True, False)
-    assert exam.copies(exam.items[0], 0, ())[0].question.count("Claim: ") == 1
+    task = load_task("mocheg", folder)
+    assert (task.provenance.official_wording, task.provenance.official_data) == (True, False)
+    assert task.variants(task.items[0], 0, ())[0].question.count("Claim: ") == 1
     path.write_text(path.read_text().replace("Utilizing", "Using"))
     with pytest.raises(InputError, match="lacks the wording of MOCHEG"):
         load_task("mocheg", folder)
@@ -58,7 +61,7 @@ def test_a_checkout_supplies_wording_and_an_edited_one_is_refused(folder, upstre
 def test_the_pack_holds_none_of_upstreams_sentences(upstream):
     own = "".join(p.read_text() for p in (PACKAGE / "benchmarks/reform").rglob("*") if p.suffix in (".py", ".yaml"))
     for task in catalog.leaves("reform") + catalog.leaves("reform_likelihood"):
-        script = load_task(task.removeprefix("reform_"), wording_dir=str(upstream("reform"))).examiner.script
+        script = load_task(task.removeprefix("reform_"), wording_dir=str(upstream("reform"))).builder.script
         assert not [
             text for text in (*script.instructions, *script.example[:1], script.question) if text and text in own
         ]
@@ -66,11 +69,11 @@ def test_the_pack_holds_none_of_upstreams_sentences(upstream):
 
 def test_without_upstreams_files_every_task_has_five_instructions_of_the_packs_own():
     for task in catalog.leaves("reform") + catalog.leaves("reform_likelihood"):
-        exam = load_task(task.removeprefix("reform_"))
-        instructions = exam.examiner.script.instructions
-        assert (len(set(instructions)), exam.provenance.official_wording) == (5, False)
-        assert {text.count("{}") for text in instructions} == {"slot" in exam.dataset.fields}
-        assert all(copy.question.strip() for copy in exam.copies(exam.items[0], 0, ()))
+        task = load_task(task.removeprefix("reform_"))
+        instructions = task.builder.script.instructions
+        assert (len(set(instructions)), task.provenance.official_wording) == (5, False)
+        assert {text.count("{}") for text in instructions} == {"slot" in task.dataset.fields}
+        assert all(variant.question.strip() for variant in task.variants(task.items[0], 0, ()))
 
 
 def test_a_wrong_wording_dir_is_refused(tmp_path):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lm_eval_ext.benchmarks.mnms.data import Request, gold_plan, rows_by_id, written_id
+from lm_eval_ext.benchmarks.mnms.data import PlanningRequest, gold_plan, rows_by_id, written_id
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolBackend
 from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
-from lm_eval_ext.benchmarks.mnms.execution.folders import LOG, PLAIN_NAME, write_outcome
+from lm_eval_ext.benchmarks.mnms.execution.folders import LOG, PLAIN_NAME, write_execution
 from lm_eval_ext.benchmarks.mnms.execution.media import Media, named_files
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Toolbox
-from lm_eval_ext.benchmarks.mnms.plans import Mode, as_program
+from lm_eval_ext.benchmarks.mnms.plans import PlanFormat, as_program
 from lm_eval_ext.benchmarks.mnms.predictions import holds_code, prediction
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.digests import digest
@@ -23,63 +23,63 @@ LOG_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Job:
+class PlanToRun:
     id: str
     plan: Any
-    mode: Mode
+    plan_format: PlanFormat
     # The media files that its task speaks of.
     files: frozenset[str]
 
 
-def read_jobs(path: Path, mode: Mode | None = None) -> list[Job]:
-    """Each row's `prediction`, or else its gold plan. Without a `mode`, the plans themselves tell."""
+def read_jobs(path: Path, plan_format: PlanFormat | None = None) -> list[PlanToRun]:
+    """Each row's `prediction`, or else its gold plan. Without a `plan_format`, the plans themselves tell."""
     rows = rows_by_id(path)
     predicted = any("prediction" in row for row in rows.values())
     if predicted:
         plans = {key: prediction(row) for key, row in rows.items()}
         code = holds_code(plans.values())
-        if mode and code is not None and code != (mode == "code"):
+        if plan_format and code is not None and code != (plan_format == "code"):
             raise InputError(f"{path} holds {'code' if code else 'JSON'} plans. Leave out --format.")
-        mode = mode or ("code" if code else "json")
+        plan_format = plan_format or ("code" if code else "json")
     jobs, seen = [], {LOG}
     for key, row in rows.items():
         if not PLAIN_NAME.fullmatch(key) or key.casefold() in seen:
             raise row.error(f"the id {key[:40]!r} cannot name a folder of its own. Use letters, digits, - and _.")
         seen.add(key.casefold())
-        request = Request(key, str(row.get("user_request") or ""), gold_plan(row))
-        plan = plans[key] if predicted else _gold(row, request, mode)
-        jobs.append(Job(key, plan, mode or "json", named_files(request)))
+        request = PlanningRequest(key, str(row.get("user_request") or ""), gold_plan(row))
+        plan = plans[key] if predicted else _gold(row, request, plan_format)
+        jobs.append(PlanToRun(key, plan, plan_format or "json", named_files(request)))
     return jobs
 
 
-def _gold(row: Row, request: Request, mode: Mode | None) -> Any:
+def _gold(row: Row, request: PlanningRequest, plan_format: PlanFormat | None) -> Any:
     if not request.plan:
         raise row.error("there is neither a 'prediction' nor a gold plan in 'plan_str'.")
-    return (row.get("code_str") or as_program(request.plan)) if mode == "code" else request.plan
+    return (row.get("code_str") or as_program(request.plan)) if plan_format == "code" else request.plan
 
 
 def execute_jobs(
-    jobs: Sequence[Job], tools: Toolbox, media: Path | None, folder: Path, setup: dict[str, Any]
+    jobs: Sequence[PlanToRun], tools: ToolBackend, media: Path | None, folder: Path, tool_config: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
-    """Each job's line of the log. `setup` says which tools ran; a folder takes the results of one setup."""
+    """Each job's line of the log. `tool_config` says which tools ran; a folder takes the results of one tool_config."""
     log = folder / LOG
-    marks = {job.id: digest([job.plan, job.mode, setup]) for job in jobs}
+    digests = {job.id: digest([job.plan, job.plan_format, tool_config]) for job in jobs}
     if not log.exists() and (taken := next((job.id for job in jobs if (folder / job.id).exists()), None)):
         raise InputError(f"{folder / taken} exists and was not written by this command. Choose another --to.")
     done = {key: line for key, line in read_log(folder).items() if line["res"] is not None}
-    other_plans = any(line.get("plan") != marks[key] for key, line in done.items() if key in marks)
-    if other_plans or any(line.get("tools") != setup["tools"] for line in done.values()):
+    other_plans = any(line.get("plan") != digests[key] for key, line in done.items() if key in digests)
+    if other_plans or any(line.get("tools") != tool_config["tools"] for line in done.values()):
         raise InputError(f"{folder} holds the results of other plans or tools. Choose another --to.")
     write_text(log, "".join(json.dumps(line) + "\n" for line in done.values()))
     with log.open("a", encoding="utf-8") as file:
         for job in jobs:
             if job.id not in done:
-                outcome = Workspace(tools, Media(media, job.files)).run(job.plan, job.mode)
+                outcome = Workspace(tools, Media(media, job.files)).run(job.plan, job.plan_format)
                 if not outcome.set_aside:
-                    write_outcome(folder / job.id, outcome)
+                    write_execution(folder / job.id, outcome)
                 passed = None if outcome.set_aside else int(outcome.error is None)
                 line = {"id": written_id(job.id), "res": passed, "msg": outcome.message}
-                done[job.id] = line | {"format": LOG_FORMAT, "tools": setup["tools"], "plan": marks[job.id]}
+                done[job.id] = line | {"format": LOG_FORMAT, "tools": tool_config["tools"], "plan": digests[job.id]}
                 print(json.dumps(done[job.id]), file=file, flush=True)
             yield done[job.id]
 

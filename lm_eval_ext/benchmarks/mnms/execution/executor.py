@@ -10,12 +10,14 @@ from typing import Any
 from PIL.Image import Image
 
 from lm_eval_ext.benchmarks.mnms.execution import sandbox
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolBackend, ToolResult
 from lm_eval_ext.benchmarks.mnms.execution.media import AUDIO_SUFFIXES, DOCUMENT_SUFFIXES, Media
 from lm_eval_ext.benchmarks.mnms.execution.outages import Outage
 from lm_eval_ext.benchmarks.mnms.execution.simulated import SimulatedTools
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result, Toolbox
-from lm_eval_ext.benchmarks.mnms.plans import MAX_PLAN_CHARS, REFERENCE, Mode, check_size
-from lm_eval_ext.benchmarks.mnms.tools import FUNCTIONS, TOOLS, function_name
+from lm_eval_ext.benchmarks.mnms.plans import PlanFormat
+from lm_eval_ext.benchmarks.mnms.tools import FUNCTIONS, TOOLS
+from lm_eval_ext.metrics.plans.limits import MAX_PLAN_CHARS, check_size
+from lm_eval_ext.metrics.plans.nodes import REFERENCE, function_name
 
 MAX_CALLS = 100
 MAX_IMAGE_BYTES = 2**30
@@ -26,9 +28,9 @@ SIGNATURES = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ExecutionResult:
     # By node id, as far as the plan came. An image stands as its name in `images`.
-    outputs: dict[str, Result]
+    outputs: dict[str, ToolResult]
     images: dict[str, Image]
     error: Exception | None = None
 
@@ -45,33 +47,33 @@ class Outcome:
 class Workspace:
     """The state of one task's plan. Steps build on each other; a whole plan starts afresh."""
 
-    tools: Toolbox
+    tools: ToolBackend
     media: Media
     # During planning, a tool that is down gives its simulated output, so that the model is not told to mend it.
-    stand_in: bool = False
+    simulate_outages: bool = False
     outages: list[str] = field(default_factory=list)
-    _outputs: dict[str, Result] = field(default_factory=dict)
+    _outputs: dict[str, ToolResult] = field(default_factory=dict)
     _images: dict[str, Image] = field(default_factory=dict)
-    _calls: list[Result] = field(default_factory=list)
+    _calls: list[ToolResult] = field(default_factory=list)
     _attempts: int = 0
     # An error that the program's own `except` must not hide.
     _fatal: Exception | None = None
 
-    def run(self, plan: Any, mode: Mode) -> Outcome:
-        if mode != "step":
+    def run(self, plan: Any, plan_format: PlanFormat) -> ExecutionResult:
+        if plan_format != "step":
             self._outputs, self._images = {}, {}
         self._calls, self._attempts, self._fatal = [], 0, None
-        outputs: dict[str, Result] = {}
+        outputs: dict[str, ToolResult] = {}
         error = None
         try:
-            (self._run_program if mode == "code" else self._run_nodes)(plan, outputs)
+            (self._run_program if plan_format == "code" else self._run_nodes)(plan, outputs)
         except sandbox.Broken:
             raise
         except Exception as raised:  # Whatever a plan makes a tool raise is that plan's failure.
             error = raised.with_traceback(None)
-        return Outcome(outputs, self._images, self._fatal or error)
+        return ExecutionResult(outputs, self._images, self._fatal or error)
 
-    def _run_nodes(self, plan: Any, outputs: dict[str, Result]) -> None:
+    def _run_nodes(self, plan: Any, outputs: dict[str, ToolResult]) -> None:
         nodes = [plan] if isinstance(plan, dict) else plan
         if not isinstance(nodes, list) or not nodes:
             raise ValueError("there is no node to run")
@@ -96,7 +98,7 @@ class Workspace:
             raise ValueError(f"an argument is longer than {MAX_PLAN_CHARS} characters")
         return whole[-1] if whole else REFERENCE.sub(lambda match: found[match[0]], value)
 
-    def _run_program(self, program: Any, outputs: dict[str, Result]) -> None:
+    def _run_program(self, program: Any, outputs: dict[str, ToolResult]) -> None:
         if not isinstance(program, str):
             raise ValueError("there is no program to run")
         functions = {function: partial(self._call, tool) for function, tool in FUNCTIONS.items()}
@@ -109,7 +111,7 @@ class Workspace:
         by_id = isinstance(returned, dict) and returned and all(result in self._calls for result in returned.values())
         outputs |= {str(key): result for key, result in (returned.items() if by_id else enumerate(self._calls))}
 
-    def _call(self, tool: str, /, *ordered: Any, **named: Any) -> Result:
+    def _call(self, tool: str, /, *ordered: Any, **named: Any) -> ToolResult:
         try:
             self._attempts += 1
             if self._attempts > MAX_CALLS:
@@ -123,19 +125,19 @@ class Workspace:
         self._calls.append(_replace(result, self._name_image))
         return self._calls[-1]
 
-    def _use(self, tool: str, given: dict[str, Any]) -> Result:
-        def call(tools: Toolbox) -> Result:
+    def _use(self, tool: str, given: dict[str, Any]) -> ToolResult:
+        def call(tools: ToolBackend) -> ToolResult:
             return tools.call(tool, {name: self._argument(tools, tool, name, value) for name, value in given.items()})
 
         try:
             return call(self.tools)
         except Outage as outage:
-            if not self.stand_in:
+            if not self.simulate_outages:
                 raise
             self.outages.append(str(outage))
             return call(SimulatedTools())
 
-    def _argument(self, tools: Toolbox, tool: str, name: str, value: Any) -> Any:
+    def _argument(self, tools: ToolBackend, tool: str, name: str, value: Any) -> Any:
         kind = TOOLS[tool].arguments[name]
         if kind in ("object", "objects"):
             return _replace(value, lambda part: self._images.get(part, part) if isinstance(part, str) else part)

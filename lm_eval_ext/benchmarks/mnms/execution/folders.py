@@ -10,8 +10,8 @@ from typing import Any
 
 from PIL import Image
 
-from lm_eval_ext.benchmarks.mnms.execution.executor import Outcome
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
+from lm_eval_ext.benchmarks.mnms.execution.executor import ExecutionResult
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.files import MAX_FILE_BYTES, Readable, replacing, write_text
 from lm_eval_ext.sources.records import read_json_rows
@@ -21,7 +21,7 @@ INDEX, LOG = "result.json", "exec-results.json"
 PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
-def write_outcome(folder: Path, outcome: Outcome) -> None:
+def write_execution(folder: Path, outcome: ExecutionResult) -> None:
     """Only a plan that ran to its end gets the index."""
     plain = all(map(PLAIN_NAME.fullmatch, outcome.outputs))
     index = {}
@@ -33,7 +33,7 @@ def write_outcome(folder: Path, outcome: Outcome) -> None:
         write_text(folder / INDEX, json.dumps(index, indent=4))
 
 
-def _with_files(result: Result, images: dict[str, Image.Image], folder: Path, stem: str) -> Result:
+def _with_files(result: ToolResult, images: dict[str, Image.Image], folder: Path, stem: str) -> ToolResult:
     """Upstream pickles a result that holds masks. Here each mask is a PNG file."""
 
     def saved(name: Any, file: str, kind: str) -> Any:
@@ -60,11 +60,11 @@ def _with_files(result: Result, images: dict[str, Image.Image], folder: Path, st
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredResults:
     """One task's results."""
 
     folder: Readable
-    nodes: list[Result]
+    nodes: list[ToolResult]
     # Of a pickled node, only the image is read.
     pickled: int = 0
 
@@ -90,7 +90,7 @@ def results_root(location: Path) -> Readable:
     return root
 
 
-def read_results(root: Readable) -> dict[str, Stored]:
+def read_results(root: Readable) -> dict[str, StoredResults]:
     """By task id, for the plans that ran to their end."""
     return {folder.name: _read_task(folder) for folder in _folders(root) if (folder / INDEX).is_file()}
 
@@ -111,7 +111,7 @@ def _open(location: Path) -> Readable:
     return zipfile.Path(archive)
 
 
-def _read_task(folder: Readable) -> Stored:
+def _read_task(folder: Readable) -> StoredResults:
     nodes, pickled = [], 0
     for path in _object(folder / INDEX).values():
         file = _beside(folder, path)
@@ -123,7 +123,7 @@ def _read_task(folder: Readable) -> Stored:
             nodes.append(_object(file))
         else:
             raise InputError(f"{folder / INDEX} lists {file.name}, which is missing. Execute the plan again.")
-    return Stored(folder, nodes, pickled)
+    return StoredResults(folder, nodes, pickled)
 
 
 def _object(file: Readable) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from lm_eval_ext.benchmarks.mnms import official
-from lm_eval_ext.benchmarks.mnms.data import Request
+from lm_eval_ext.benchmarks.mnms.data import PlanningRequest
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.source import Source
 
@@ -52,12 +52,12 @@ def media_folder(source: Source | None, given: str | Path | None) -> Path | None
     return next((path.resolve() for path in (root / official.MEDIA, root / "media") if path.is_dir()), None)
 
 
-def named_files(request: Request) -> frozenset[str]:
+def named_files(request: PlanningRequest) -> frozenset[str]:
     words = (word.strip(".") for word in re.findall(r"[\w./-]+", request.text))
     return _file_names(words) | gold_files(request)
 
 
-def gold_files(request: Request) -> frozenset[str]:
+def gold_files(request: PlanningRequest) -> frozenset[str]:
     arguments = (node["args"] for node in request.plan)
     return _file_names(str(given.get(name)) for given in arguments for name in ("image", "audio"))
 

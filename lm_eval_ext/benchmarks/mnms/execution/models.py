@@ -4,8 +4,8 @@ import gc
 from collections.abc import Mapping
 from typing import Any
 
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
 from lm_eval_ext.benchmarks.mnms.execution.outages import Outage
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
 from lm_eval_ext.benchmarks.mnms.options import NOT_STORED
 from lm_eval_ext.benchmarks.mnms.tools import FUNCTIONS
 from lm_eval_ext.errors import InputError
@@ -47,7 +47,7 @@ class Models:
         self.loaded: dict[str, Any] = {}
         self.unloadable: dict[str, str] = {}
 
-    def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+    def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         import torch
 
         for last_try in (False, True):

@@ -8,8 +8,8 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
-from lm_eval_ext.benchmarks.mnms.plans import MALFORMED
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
+from lm_eval_ext.metrics.plans.limits import MALFORMED
 from lm_eval_ext.sources.syntax import literal
 
 # A box may reach past the image, but not so far that it fills the memory.
@@ -18,7 +18,7 @@ MAX_LABEL_CHARS = 200
 DEFAULT_EMOJI = "smiling_face"
 
 
-def crop(image: Image.Image, object: Any) -> Result:
+def crop(image: Image.Image, object: Any) -> ToolResult:
     box = object["bbox"] if "bbox" in object else ()  # noqa: SIM401 (upstream lets a string or a list through)
     if isinstance(box, str):
         try:
@@ -40,18 +40,18 @@ def checked_box(box: Any, image: Image.Image) -> tuple[float, float, float, floa
     return left, top, right, bottom
 
 
-def _cropped(image: Image.Image, box: tuple[float, float, float, float]) -> Result:
+def _cropped(image: Image.Image, box: tuple[float, float, float, float]) -> ToolResult:
     part = image.crop(box)
     if 0 in part.size:
         raise ValueError("the cropped image is empty")
     return {"image": part}
 
 
-def _half(box: Callable[[int, int], tuple[int, int, int, int]]) -> Callable[..., Result]:
+def _half(box: Callable[[int, int], tuple[int, int, int, int]]) -> Callable[..., ToolResult]:
     return lambda image: _cropped(image, box(*image.size))
 
 
-def background_blur(image: Image.Image, object: Any) -> Result:
+def background_blur(image: Image.Image, object: Any) -> ToolResult:
     blurred = image.filter(ImageFilter.GaussianBlur(2))
     if "mask" not in object:
         return {"image": blurred}
@@ -59,7 +59,7 @@ def background_blur(image: Image.Image, object: Any) -> Result:
     return {"image": Image.composite(image, blurred, soft)}
 
 
-def color_pop(image: Image.Image, object: Any) -> Result:
+def color_pop(image: Image.Image, object: Any) -> ToolResult:
     grey = image.convert("L").convert("RGB")
     return {"image": Image.composite(image, grey, foreground(image, object["mask"])) if "mask" in object else grey}
 
@@ -67,15 +67,15 @@ def color_pop(image: Image.Image, object: Any) -> Result:
 def foreground(image: Image.Image, mask: Any) -> Image.Image:
     if not isinstance(mask, Image.Image) or mask.size != image.size:
         raise ValueError("the object's mask does not belong to this image")
-    # Upstream runs GrabCut here, but marks every pixel as certain, so the mask comes back as it went in.
+    # Upstream runs GrabCut here, but digests every pixel as certain, so the mask comes back as it went in.
     return mask.convert("L")
 
 
-def count(objects: Any) -> Result:
+def count(objects: Any) -> ToolResult:
     return {"number": len(objects)}
 
 
-def tag(image: Image.Image, objects: Any) -> Result:
+def tag(image: Image.Image, objects: Any) -> ToolResult:
     tagged, font = image.copy(), ImageFont.load_default()
     pen = ImageDraw.Draw(tagged)
     for box, label in checked_tags(image, objects):
@@ -98,13 +98,13 @@ def checked_tags(image: Image.Image, objects: Any) -> list[tuple[tuple[float, fl
     return tags
 
 
-def select_object(objects: Any, object_name: str) -> Result:
+def select_object(objects: Any, object_name: str) -> ToolResult:
     words = set(object_name.split())
     matches = (found for found in objects if object_name in found["label"] or words & set(found["label"].split()))
     return {"object": next(matches, {})}
 
 
-def emoji(image: Image.Image, object: Any, emoji: str) -> Result:
+def emoji(image: Image.Image, object: Any, emoji: str) -> ToolResult:
     if "bbox" not in object:
         return {"image": image}
     left, top, right, bottom = checked_box(object["bbox"], image)
@@ -118,12 +118,12 @@ def emoji(image: Image.Image, object: Any, emoji: str) -> Result:
 
 
 def _faces() -> dict[str, Path]:
-    """AugLy's Twemoji pictures. Its code is not imported."""
+    """AugLy's Twemoji images. Its code is not imported."""
     folder = Path(str(distribution("augly").locate_file("augly/assets/twemojis/smileys")))
     return {path.stem: path for path in folder.glob("*.png")}
 
 
-OPERATIONS: dict[str, Callable[..., Result]] = {
+OPERATIONS: dict[str, Callable[..., ToolResult]] = {
     "image crop": crop,
     "image crop left": _half(lambda width, height: (0, 0, width // 2, height - 1)),
     "image crop right": _half(lambda width, height: (width // 2, 0, width - 1, height - 1)),

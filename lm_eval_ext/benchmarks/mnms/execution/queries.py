@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
 
 _WIKIPEDIA_DOWN = "busy|backend|internal_api_error|ratelimited|maxlag|readonly|denied|blocked"
 
@@ -17,7 +17,7 @@ class Query:
     path: str
     parameters: dict[str, str]
     # From the reply's JSON. It raises `NoMatch`, or whatever a reply of the wrong shape makes it raise.
-    read: Callable[[Any], Result]
+    read: Callable[[Any], ToolResult]
     body: dict[str, Any] | None = None
 
 
@@ -29,7 +29,7 @@ def _fact(subject: str, kind: str) -> Query:
     return Query("numbers", f"/{subject}/{kind}", {"fragment": "true", "json": "true"}, _with("text"))
 
 
-def _with(*keys: str) -> Callable[[Any], Result]:
+def _with(*keys: str) -> Callable[[Any], ToolResult]:
     """The whole reply, which must have these keys."""
     return lambda reply: reply | {key: reply[key] for key in keys}
 
@@ -49,14 +49,14 @@ def date_fact(date: Any) -> Query:
 
 
 def love(first_name: Any, second_name: Any) -> Query:
-    def read(reply: Any) -> Result:
+    def read(reply: Any) -> ToolResult:
         return {"number": reply["percentage"], "message": reply["result"]}
 
     return Query("love", "/getPercentage", {"fname": str(first_name), "sname": str(second_name)}, read)
 
 
 def location(city: Any) -> Query:
-    def read(hits: Any) -> Result:
+    def read(hits: Any) -> ToolResult:
         if hits == []:
             raise NoMatch(f"no place is called {str(city)[:80]}")
         return _with("lon", "lat")(hits[0])
@@ -65,7 +65,7 @@ def location(city: Any) -> Query:
 
 
 def movie(movie_title: Any, movie_year: Any) -> Query:
-    def read(reply: Any) -> Result:
+    def read(reply: Any) -> ToolResult:
         # OMDb reports its own faults, too, with status 200.
         if reply["Response"] != "True" and str(movie_title).strip() and "not found" not in reply["Error"]:
             raise ValueError
@@ -84,7 +84,7 @@ def weather(lon: Any, lat: Any) -> Query:
 
 
 def wikipedia(text: Any) -> Query:
-    def read(reply: Any) -> Result:
+    def read(reply: Any) -> ToolResult:
         # Errors come with status 200. Upstream gives no text for any, and here that holds where the search is to blame.
         if "error" in reply and re.search(_WIKIPEDIA_DOWN, reply["error"]["code"]):
             raise ValueError
@@ -96,7 +96,7 @@ def wikipedia(text: Any) -> Query:
 
 
 def chat(model: str, text: str, max_tokens: int) -> Query:
-    def read(reply: Any) -> Result:
+    def read(reply: Any) -> ToolResult:
         return {"text": reply["choices"][0]["message"]["content"] or ""}
 
     body = {"model": model, "messages": [{"role": "user", "content": text}], "max_completion_tokens": max_tokens}

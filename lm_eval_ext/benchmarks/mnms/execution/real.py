@@ -6,12 +6,12 @@ from typing import Any
 
 from PIL import Image
 
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
 from lm_eval_ext.benchmarks.mnms.execution.models import API_PREFIX, MAX_NEW_TOKENS, Models
 from lm_eval_ext.benchmarks.mnms.execution.operations import OPERATIONS
 from lm_eval_ext.benchmarks.mnms.execution.outages import Outage
 from lm_eval_ext.benchmarks.mnms.execution.queries import QUERIES, chat
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
-from lm_eval_ext.benchmarks.mnms.options import Options
+from lm_eval_ext.benchmarks.mnms.options import MnmsOptions
 from lm_eval_ext.errors import InputError, require
 from lm_eval_ext.sources.files import read_text
 from lm_eval_ext.sources.source import cache_folder
@@ -35,7 +35,7 @@ class RealTools:
     def document(self, name: str, path: Path | None) -> str:
         return read_text(_present(path))
 
-    def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+    def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         if tool in OPERATIONS:
             return OPERATIONS[tool](**arguments)
         if tool in QUERIES:
@@ -47,7 +47,7 @@ class RealTools:
         return self.models.call(tool, arguments)
 
 
-def real_tools(options: Options) -> RealTools | None:
+def load_real_tools(options: MnmsOptions) -> RealTools | None:
     """None where the options ask for simulated tools."""
     if options.tools == "real":
         return RealTools(options.tool_models, options.endpoints, options.tool_device)

@@ -10,10 +10,10 @@ import torch
 import transformers
 from PIL import Image
 
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
 from lm_eval_ext.benchmarks.mnms.execution.models import MAX_NEW_TOKENS
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
 
-Runner: TypeAlias = Callable[..., Result]
+Runner: TypeAlias = Callable[..., ToolResult]
 
 SAMPLE_RATE = 16_000
 # The settings of the transformers pipeline that upstream used for question answering.
@@ -44,7 +44,7 @@ class Weights:
 def text_generation(weights: Weights) -> Runner:
     tokenizer, model = weights.pair("AutoTokenizer", "AutoModelForCausalLM")
 
-    def run(text: str) -> Result:
+    def run(text: str) -> ToolResult:
         if tokenizer.chat_template:
             turn = [{"role": "user", "content": text}]
             text = tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
@@ -61,7 +61,7 @@ def text_summarization(weights: Weights) -> Runner:
     tokenizer, model = weights.pair("AutoTokenizer", "AutoModelForSeq2SeqLM")
     room = getattr(model.config, "max_position_embeddings", None)
 
-    def run(text: str) -> Result:
+    def run(text: str) -> ToolResult:
         inputs = tokenizer(text, truncation=True, max_length=room, return_tensors="pt").to(model.device)
         output = model.generate(**inputs, min_length=30, max_length=130, do_sample=False)
         return {"text": tokenizer.decode(output[0], skip_special_tokens=True)}
@@ -79,14 +79,14 @@ def image_classification(weights: Weights) -> Runner:
     return lambda image: _top_label(model, processor(images=image, return_tensors="pt"))
 
 
-def _top_label(model: Any, inputs: Any) -> Result:
+def _top_label(model: Any, inputs: Any) -> ToolResult:
     return {"text": model.config.id2label[model(**inputs.to(model.device)).logits.argmax().item()]}
 
 
 def question_answering(weights: Weights) -> Runner:
     tokenizer, model = weights.pair("AutoTokenizer", "AutoModelForQuestionAnswering")
 
-    def run(text: str, question: str) -> Result:
+    def run(text: str, question: str) -> ToolResult:
         if not text.strip() or not question.strip():
             raise ValueError("the text and the question may not be empty")
         question = tokenizer.convert_tokens_to_string(tokenizer.tokenize(question)[:MAX_QUESTION])
@@ -126,7 +126,7 @@ def image_captioning(weights: Weights) -> Runner:
 def visual_question_answering(weights: Weights) -> Runner:
     processor, model = weights.pair("AutoProcessor", "AutoModelForVisualQuestionAnswering")
 
-    def run(image: Image.Image, question: str) -> Result:
+    def run(image: Image.Image, question: str) -> ToolResult:
         inputs = processor(images=image, text=question, truncation=True, return_tensors="pt")
         return _generated(processor, model, inputs, max_new_tokens=20)
 
@@ -139,7 +139,7 @@ def speech_recognition(weights: Weights) -> Runner:
 
     processor, model = weights.pair("AutoProcessor", "AutoModelForSpeechSeq2Seq")
 
-    def run(audio: Path) -> Result:
+    def run(audio: Path) -> ToolResult:
         samples, rate = soundfile.read(audio, dtype="float32", always_2d=True)
         mono = resample_poly(samples.mean(axis=1), SAMPLE_RATE, rate)
         return _generated(processor, model, processor(mono, sampling_rate=SAMPLE_RATE, return_tensors="pt"))
@@ -147,7 +147,7 @@ def speech_recognition(weights: Weights) -> Runner:
     return run
 
 
-def _generated(processor: Any, model: Any, inputs: Any, **options: Any) -> Result:
+def _generated(processor: Any, model: Any, inputs: Any, **options: Any) -> ToolResult:
     output = model.generate(**inputs.to(model.device), **options)
     return {"text": processor.batch_decode(output, skip_special_tokens=True)[0]}
 
@@ -169,7 +169,7 @@ def character_recognition(weights: Weights) -> Runner:
 def object_detection(weights: Weights) -> Runner:
     processor, model = weights.pair("AutoImageProcessor", "AutoModelForObjectDetection")
 
-    def run(image: Image.Image) -> Result:
+    def run(image: Image.Image) -> ToolResult:
         output = model(**processor(images=image, return_tensors="pt").to(model.device))
         (found,) = processor.post_process_object_detection(output, threshold=0.5, target_sizes=[image.size[::-1]])
         objects = [
@@ -184,7 +184,7 @@ def object_detection(weights: Weights) -> Runner:
 def image_segmentation(weights: Weights) -> Runner:
     processor, model = weights.pair("AutoImageProcessor", "AutoModelForUniversalSegmentation")
 
-    def run(image: Image.Image) -> Result:
+    def run(image: Image.Image) -> ToolResult:
         output = model(**processor(images=image, return_tensors="pt").to(model.device))
         (found,) = processor.post_process_panoptic_segmentation(output, label_ids_to_fuse=set())
         objects = []
@@ -214,7 +214,7 @@ def _diffusion(weights: Weights, kind: str) -> Runner:
     dtype = torch.float16 if weights.device.startswith("cuda") else torch.float32
     pipeline = weights.load(getattr(diffusers, kind), torch_dtype=dtype).to(weights.device)
     pipeline.set_progress_bar_config(disable=True)
-    # Seeded, so that a gold and a predicted plan with the same prompt give the same picture.
+    # Seeded, so that a gold and a predicted plan with the same prompt give the same image.
     return lambda **inputs: {"image": pipeline(**inputs, generator=torch.Generator().manual_seed(0)).images[0]}
 
 

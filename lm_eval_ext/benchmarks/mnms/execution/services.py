@@ -16,12 +16,12 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from lm_eval_ext import __version__
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
 from lm_eval_ext.benchmarks.mnms.execution.outages import Outage
 from lm_eval_ext.benchmarks.mnms.execution.queries import NoMatch, Query
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
 from lm_eval_ext.benchmarks.mnms.options import NOT_STORED
-from lm_eval_ext.benchmarks.mnms.plans import MALFORMED
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.metrics.plans.limits import MALFORMED
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import read_text, write_text
 
@@ -79,7 +79,7 @@ class Services:
         for scheme in ("http://", "https://"):
             self.session.mount(scheme, HTTPAdapter(max_retries=retry))
 
-    def ask(self, query: Query) -> Result:
+    def ask(self, query: Query) -> ToolResult:
         name = query.service
         stored = self.cache / f"{digest([self.urls[name], query.path, query.parameters, query.body])}.json"
         if stored.is_file():
@@ -96,7 +96,7 @@ class Services:
         write_text(stored, json.dumps(result))
         return result
 
-    def _fetch(self, query: Query) -> Result:
+    def _fetch(self, query: Query) -> ToolResult:
         name, service = query.service, SERVICES[query.service]
         key = os.environ.get(service.key, "").strip() if service.key else ""
         if service.key and not key:

@@ -6,16 +6,16 @@ from typing import Any
 
 from PIL import Image
 
+from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
 from lm_eval_ext.benchmarks.mnms.execution.media import IMAGE_SUFFIXES
 from lm_eval_ext.benchmarks.mnms.execution.operations import OPERATIONS, checked_box, checked_tags, foreground
 from lm_eval_ext.benchmarks.mnms.execution.queries import QUERIES
-from lm_eval_ext.benchmarks.mnms.execution.toolbox import Result
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 
 SIZE = (128, 128)
 LABEL = "simulated object"
 # Outputs that are text by type, but which the next tool reads as numbers.
-FIXED: dict[str, Result] = {
+FIXED: dict[str, ToolResult] = {
     "get location": {"lon": "12.5", "lat": "41.9"},
     "love calculator": {"number": "64", "message": "simulated verdict"},
     "get weather": {"objects": [{"timepoint": hours, "weather": "clearday", "temp2m": 18} for hours in (3, 6)]},
@@ -31,7 +31,7 @@ class SimulatedTools:
     def document(self, name: str, path: Path | None) -> str:
         return "simulated document"
 
-    def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+    def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         if TOOLS[tool].kind == "operation":
             return _operate(tool, arguments)
         if tool in QUERIES:
@@ -61,14 +61,14 @@ _PAINTING: dict[str, Callable[..., Any]] = {
 }
 
 
-def _operate(tool: str, arguments: dict[str, Any]) -> Result:
+def _operate(tool: str, arguments: dict[str, Any]) -> ToolResult:
     """The real operation on a blank image. One that paints is only checked, so that a loop of them costs no time."""
     if tool in _PAINTING:
         _PAINTING[tool](**arguments)
         return {"image": arguments["image"]}
     result = OPERATIONS[tool](**arguments)
     if tool == "select object" and not result["object"]:
-        # Whatever the plan looks for is taken to be in the picture.
+        # Whatever the plan looks for is taken to be in the image.
         simulated = (found for found in arguments["objects"] if found["label"] == LABEL)
         return {"object": next((found | {"label": arguments["object_name"]} for found in simulated), {})}
     return result

@@ -14,7 +14,7 @@ MAX_DETECTIONS = 100
 RECALLS = [step * 0.01 for step in range(101)]
 
 
-class Found(msgspec.Struct):
+class Detection(msgspec.Struct):
     label: str
     bbox: tuple[float, float, float, float]
     score: float = 1.0
@@ -31,7 +31,7 @@ def _boxes(objects: Any) -> dict[str, list[Box]]:
     readable = []
     for entry in objects if isinstance(objects, list) else [objects]:
         try:
-            found = msgspec.convert(entry, Found)
+            found = msgspec.convert(entry, Detection)
             left, top, right, bottom = found.bbox
             readable.append((found, (int(left), int(top), int(right - left), int(bottom - top))))
         except (ValueError, OverflowError, msgspec.ValidationError):

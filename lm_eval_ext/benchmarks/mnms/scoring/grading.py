@@ -11,7 +11,7 @@ from lm_eval_ext.benchmarks.mnms import official
 from lm_eval_ext.benchmarks.mnms.data import id_order
 from lm_eval_ext.benchmarks.mnms.execution.batch import read_log
 from lm_eval_ext.benchmarks.mnms.execution.folders import PLAIN_NAME, read_results, results_root
-from lm_eval_ext.benchmarks.mnms.scoring.final import KEYS, Compare, gold_keys, key_scores
+from lm_eval_ext.benchmarks.mnms.scoring.final_results import KEYS, Compare, gold_keys, key_scores
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.statistics import estimate
 from lm_eval_ext.sources.files import write_text
@@ -46,7 +46,7 @@ def default_gold(source: Source) -> Path:
     return source.root / official.GOLD_RESULTS
 
 
-def grade_folders(gold_location: Path, location: Path, likeness: Compare) -> Grades:
+def grade_folders(gold_location: Path, location: Path, similarity: Compare) -> Grades:
     roots = results_root(gold_location), results_root(location)
     gold, predicted = map(read_results, roots)
     gold_log, log = map(read_log, roots)
@@ -67,7 +67,7 @@ def grade_folders(gold_location: Path, location: Path, likeness: Compare) -> Gra
         )
     verdicts = []
     for key in tqdm(tasks, unit="task", disable=None, leave=False):
-        scores = key_scores(gold[key], predicted.get(key), likeness)
+        scores = key_scores(gold[key], predicted.get(key), similarity)
         verdicts.append(Verdict(key, fmean(scores.values()), metrics=scores))
     notes = {
         "Tasks without a predicted result, which score 0": len(set(tasks) - predicted.keys()),

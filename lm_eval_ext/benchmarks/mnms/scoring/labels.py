@@ -7,8 +7,8 @@ from itertools import pairwise
 from string import Formatter
 from typing import Any
 
-from lm_eval_ext.benchmarks.mnms.plans import MALFORMED, REFERENCE_START
-from lm_eval_ext.benchmarks.mnms.tools import function_name
+from lm_eval_ext.metrics.plans.limits import MALFORMED
+from lm_eval_ext.metrics.plans.nodes import REFERENCE_START, function_name
 from lm_eval_ext.sources.syntax import syntax_tree
 
 _EMBEDDED = re.compile(r"<node-(\d+)>\.(\w+)")

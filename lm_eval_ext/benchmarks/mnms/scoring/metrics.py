@@ -1,56 +1,44 @@
 """Upstream's 16 plan metrics, and the pack's two on data flow."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, TypeAlias
 
 from lm_eval_ext.benchmarks.mnms.plans import Node
-from lm_eval_ext.benchmarks.mnms.scoring.flow import Call, calls, edges
 from lm_eval_ext.benchmarks.mnms.scoring.labels import Labels, labels
-from lm_eval_ext.benchmarks.mnms.tools import FUNCTIONS
+from lm_eval_ext.benchmarks.mnms.tools import FUNCTIONS, TOOLS
+from lm_eval_ext.metrics.plans.data_flow import PlanCall, calls, edges
+from lm_eval_ext.metrics.plans.f1 import RATIOS, Counts, overlap, ratios
 
-# True positives, false positives, false negatives.
-Counts: TypeAlias = tuple[int, int, int]
-RATIOS = ("precision", "recall", "f1")
+# The parameters of each tool's function in order, by which positional arguments get their names.
+PARAMETERS = {function: list(TOOLS[tool].arguments) for function, tool in FUNCTIONS.items()}
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedPlan:
     """A plan as the official metrics see it, and as it really is."""
 
     plan: Any
     labels: Labels
-    calls: set[Call]
+    calls: set[PlanCall]
 
 
 # The gold, then the prediction.
-Pair: TypeAlias = tuple[Reading, Reading]
+Pair: TypeAlias = tuple[ParsedPlan, ParsedPlan]
 
 
-def read(plan: Any, code: bool = False) -> Reading:
-    return Reading(plan, labels(plan, code), calls(plan, code))
+def read(plan: Any, code: bool = False) -> ParsedPlan:
+    return ParsedPlan(plan, labels(plan, code), calls(plan, code, PARAMETERS))
 
 
-def best_match(plans: Iterable[Sequence[Node]], predicted: Reading) -> Reading:
+def best_match(plans: Iterable[Sequence[Node]], predicted: ParsedPlan) -> ParsedPlan:
     """The first of the plans whose tools best match the prediction's."""
     return max(map(read, plans), key=lambda gold: ratios([overlap(gold.labels.tool, predicted.labels.tool)])["f1"])
 
 
-def overlap(gold: Iterable[Hashable], predicted: Iterable[Hashable]) -> Counts:
-    wanted, given = set(gold), set(predicted)
-    return len(wanted & given), len(given - wanted), len(wanted - given)
-
-
-def ratios(counts: Iterable[Counts]) -> dict[str, float]:
-    """Of the pooled counts. 0/0 is 0."""
-    hits, extra, missed = map(sum, zip((0, 0, 0), *counts, strict=True))
-    fractions = ((hits, hits + extra), (hits, hits + missed), (2 * hits, 2 * hits + extra + missed))
-    return {name: part / (whole or 1) for name, (part, whole) in zip(RATIOS, fractions, strict=True)}
-
-
-def tool_counts(gold: Reading, predicted: Reading) -> dict[str, Counts]:
+def tool_counts(gold: ParsedPlan, predicted: ParsedPlan) -> dict[str, Counts]:
     """What `score` pools. A gold step that the official labels lose, as to a line break, counts on both sides."""
     lost = {call.tool for call in gold.calls} - set(gold.labels.tool)
     regained = lost & {call.tool for call in predicted.calls}

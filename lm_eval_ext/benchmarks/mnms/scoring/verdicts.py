@@ -6,20 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lm_eval_ext.api import Scores, Verdict
-from lm_eval_ext.benchmarks.mnms.data import Request
-from lm_eval_ext.benchmarks.mnms.execution.executor import Outcome
+from lm_eval_ext.benchmarks.mnms.data import PlanningRequest
+from lm_eval_ext.benchmarks.mnms.execution.executor import ExecutionResult
 from lm_eval_ext.benchmarks.mnms.scoring.metrics import (
-    Counts,
     Pair,
     as_percent,
     best_match,
     flow_metrics,
     official_metrics,
-    ratios,
     read,
     tool_counts,
 )
 from lm_eval_ext.logs import log
+from lm_eval_ext.metrics.plans.f1 import Counts, ratios
 
 SIMULATED, REAL = "pass_rate_simulated", "pass_rate"
 # Of upstream's 16, these stand in the table. The results file has them all.
@@ -27,11 +26,11 @@ SHOWN = ("argname_f1", "argvalue_f1", "edge_f1", "plan_tool_accuracy")
 
 
 def score_plans(
-    requests: Sequence[Request],
+    requests: Sequence[PlanningRequest],
     answers: Sequence[Mapping[str, Any]],
     code: bool,
     alternatives: bool,
-    executors: Mapping[str, Callable[[Request, Any], Outcome]],
+    executors: Mapping[str, Callable[[PlanningRequest, Any], ExecutionResult]],
 ) -> Scores:
     """`executors` are by the name of the pass rate that each gives."""
     verdicts, first, best = [], [], []
@@ -67,7 +66,9 @@ def score_plans(
     return Scores(verdicts, metrics, details)
 
 
-def _verdict(request: Request, answer: Mapping[str, Any], pair: Pair | None, ran: Mapping[str, Outcome]) -> Verdict:
+def _verdict(
+    request: PlanningRequest, answer: Mapping[str, Any], pair: Pair | None, ran: Mapping[str, ExecutionResult]
+) -> Verdict:
     passes = {name: float(outcome.error is None) for name, outcome in ran.items()}
     counts = tool_counts(*pair) if pair else None
     error, reason = _failure(answer, pair, counts or {}, ran.get(REAL, ran[SIMULATED]))
@@ -88,7 +89,7 @@ def _verdict(request: Request, answer: Mapping[str, Any], pair: Pair | None, ran
 
 
 def _failure(
-    answer: Mapping[str, Any], pair: Pair | None, counts: Mapping[str, Counts], outcome: Outcome
+    answer: Mapping[str, Any], pair: Pair | None, counts: Mapping[str, Counts], outcome: ExecutionResult
 ) -> tuple[str | None, str | None]:
     if not answer["parsed"]:
         return "unparsed", "No reply held a plan that could be parsed."

@@ -1,1 +1,1 @@
-"""From attempts to verdicts."""
+"""From answers to verdicts."""

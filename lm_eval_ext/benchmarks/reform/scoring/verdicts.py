@@ -9,20 +9,20 @@ from functools import partial
 from typing import Any
 
 from lm_eval_ext.api import Scores, Verdict
-from lm_eval_ext.benchmarks.reform.attempts import Attempt
+from lm_eval_ext.benchmarks.reform.answers import VariantAnswer
 from lm_eval_ext.benchmarks.reform.datasets import Dataset
-from lm_eval_ext.benchmarks.reform.items import Item, Question
+from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
 from lm_eval_ext.benchmarks.reform.options import Variation
 from lm_eval_ext.benchmarks.reform.scoring import captions
-from lm_eval_ext.benchmarks.reform.scoring.reading import judge_reading
+from lm_eval_ext.benchmarks.reform.scoring.scene_text import is_correct_text
 
 
 @dataclass(frozen=True)
-class _Answered:
+class _ScoredVariant:
     """One scored copy."""
 
-    question: Question
-    attempt: Attempt
+    question: ReformQuestion
+    answer: VariantAnswer
     # On a question's first copy, so that each question counts once.
     instability: Mapping[str, float]
     # Takes the rest of `Verdict`'s fields.
@@ -30,11 +30,13 @@ class _Answered:
 
     @property
     def reply(self) -> str:
-        return "" if self.attempt.prediction is None else str(self.attempt.prediction)
+        return "" if self.answer.prediction is None else str(self.answer.prediction)
 
 
-def score(dataset: Dataset, items: Sequence[Item], attempts: Sequence[Sequence[Attempt]], meteor: bool) -> Scores:
-    answered = [each for item, made in zip(items, attempts, strict=True) for each in _answered(dataset, item, made)]
+def score(
+    dataset: Dataset, items: Sequence[ReformItem], answers: Sequence[Sequence[VariantAnswer]], meteor: bool
+) -> Scores:
+    answered = [each for item, made in zip(items, answers, strict=True) for each in _answered(dataset, item, made)]
     if dataset.shape == "caption":
         return _score_captions(answered, meteor)
     if dataset.shape == "open":
@@ -47,17 +49,17 @@ def entropy(meanings: Sequence[str]) -> float:
     return math.fsum(count / len(meanings) * math.log(len(meanings) / count) for count in Counter(meanings).values())
 
 
-def _answered(dataset: Dataset, item: Item, attempts: Sequence[Attempt]) -> Iterator[_Answered]:
-    rounds: dict[int, dict[Variation | None, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
-    for attempt in attempts:
-        rounds[attempt.round][attempt.varies].append(attempt)
+def _answered(dataset: Dataset, item: ReformItem, answers: Sequence[VariantAnswer]) -> Iterator[_ScoredVariant]:
+    rounds: dict[int, dict[Variation | None, list[VariantAnswer]]] = defaultdict(lambda: defaultdict(list))
+    for answer in answers:
+        rounds[answer.round][answer.varies].append(answer)
     for round, question in enumerate(item.questions):
         instability = {
-            "instability" if varies is None else f"instability_{varies}": entropy([a.meaning for a in copies])
-            for varies, copies in rounds[round].items()
-            if len(copies) > 1
+            "instability" if varies is None else f"instability_{varies}": entropy([a.meaning for a in variants])
+            for varies, variants in rounds[round].items()
+            if len(variants) > 1
         }
-        for number, attempt in enumerate(rounds[round].get(None) or [Attempt(None)]):
+        for number, answer in enumerate(rounds[round].get(None) or [VariantAnswer(None)]):
             verdict = partial(
                 Verdict,
                 id=f"{question.id}#{number}",
@@ -65,35 +67,35 @@ def _answered(dataset: Dataset, item: Item, attempts: Sequence[Attempt]) -> Iter
                 round=round if dataset.shape == "dialog" else None,
                 question=(question.phrasings[0] if question.phrasings else question.slot) + question.appended,
             )
-            yield _Answered(question, attempt, {} if number else instability, verdict)
+            yield _ScoredVariant(question, answer, {} if number else instability, verdict)
 
 
-def _judge_choice(each: _Answered) -> Verdict:
-    attempt, index = each.attempt, each.attempt.index
-    if attempt.prediction is None:
+def _judge_choice(each: _ScoredVariant) -> Verdict:
+    answer, index = each.answer, each.answer.index
+    if answer.prediction is None:
         error = "no_reply"
     elif index is None:
         error = "no_mark"
-    elif index >= len(attempt.options):
+    elif index >= len(answer.options):
         error = "mark_out_of_range"
     else:
-        error = "" if index == attempt.gold else "wrong_option"
-    shown = "; ".join(attempt.options)
+        error = "" if index == answer.gold else "wrong_option"
+    shown = "; ".join(answer.options)
     return each.verdict(
         score=float(not error),
         metrics={"hit_rate": float(index is not None), **each.instability},
         parsed=index is not None,
         error=error or None,
         reason=f"The options, in this copy's order: {shown}" if error and shown else None,
-        reply=attempt.meaning if isinstance(attempt.prediction, int) else each.reply,
-        gold=each.question.gold[0] if attempt.gold is None else attempt.options[attempt.gold],
+        reply=answer.meaning if isinstance(answer.prediction, int) else each.reply,
+        gold=each.question.gold[0] if answer.gold is None else answer.options[answer.gold],
     )
 
 
-def _judge_text(each: _Answered, key_information: bool) -> Verdict:
-    replied = each.attempt.prediction is not None
+def _judge_text(each: _ScoredVariant, key_information: bool) -> Verdict:
+    replied = each.answer.prediction is not None
     right, right_upstream = (
-        judge_reading(each.reply, each.question.gold, key_information) if replied else (False, False)
+        is_correct_text(each.reply, each.question.gold, key_information) if replied else (False, False)
     )
     return each.verdict(
         score=float(right),
@@ -105,7 +107,7 @@ def _judge_text(each: _Answered, key_information: bool) -> Verdict:
     )
 
 
-def _score_captions(answered: Sequence[_Answered], meteor: bool) -> Scores:
+def _score_captions(answered: Sequence[_ScoredVariant], meteor: bool) -> Scores:
     pairs = [(each.reply, each.question.gold) for each in answered]
     verdicts = [
         each.verdict(

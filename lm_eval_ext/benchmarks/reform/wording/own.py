@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from lm_eval_ext.benchmarks.reform.datasets import Dataset, Method
+from lm_eval_ext.benchmarks.reform.datasets import Dataset
 from lm_eval_ext.benchmarks.reform.wording.script import Script
 
 
@@ -15,11 +15,11 @@ def _sentences() -> dict[str, Any]:
     return yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))
 
 
-def own_script(dataset: Dataset, method: Method) -> Script:
+def own_script(dataset: Dataset) -> Script:
     sentences = _sentences()
     instructions = sentences["instructions"][dataset.wording]
-    if dataset.has_options and method == "generation":
-        instructions = map(" ".join, zip(instructions, sentences["asking_for_a_mark"], strict=True))
+    if dataset.has_options and dataset.method == "generation":
+        instructions = map(" ".join, zip(instructions, sentences["asking_for_a_label"], strict=True))
     return Script(
         tuple(instructions),
         tuple(sentences["example"]) if dataset.has_options else (),

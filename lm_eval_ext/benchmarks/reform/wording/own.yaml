@@ -1,5 +1,5 @@
-# Model-written. Under generation, each instruction of a choice task is followed by its entry of `asking_for_a_mark`.
-asking_for_a_mark:
+# Model-written. Under generation, each instruction of a choice task is followed by its entry of `asking_for_a_label`.
+asking_for_a_label:
   - Reply with the mark of one option, in parentheses.
   - Name the option that fits by its bracketed mark.
   - Exactly one option is right; give its mark as it is printed.

@@ -11,7 +11,7 @@ from PIL import Image
 from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
 from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
-from lm_eval_ext.benchmarks.mnms.scoring.likeness import Likeness
+from lm_eval_ext.benchmarks.mnms.scoring.image_similarity import ImageSimilarity
 from support.mnms import nodes
 
 heavy = pytest.mark.skipif(os.environ.get("LM_EVAL_EXT_REAL_TOOLS") != "1", reason="set LM_EVAL_EXT_REAL_TOOLS=1")
@@ -137,7 +137,7 @@ def test_segmentation_with_random_weights(real_media, tmp_path):
         ("color pop", {"image": "<node-0>.image", "object": "<node-1>.object"}),
         image_segmentation=str(tmp_path),
     )
-    # The one segment is the whole picture, which therefore keeps its colour.
+    # The one segment is the whole image, which therefore keeps its colour.
     assert outcome.outputs["1"]["object"]["bbox"] == [0, 0, 493, 499]
     before, after = (outcome.images[outcome.outputs[node]["image"]] for node in "02")
     assert before.tobytes() == after.tobytes()
@@ -185,6 +185,6 @@ def test_generation_and_editing_with_random_weights(real_media, tmp_path):
 
 @heavy
 def test_a_picture_is_more_like_its_own_half_than_like_another(real_media):
-    likeness = Likeness("facebook/dinov2-small", "cpu")
+    similarity = ImageSimilarity("facebook/dinov2-small", "cpu")
     photo, other = (Image.open(real_media / name).convert("RGB") for name in (PHOTO, "08773.jpg"))
-    assert likeness(photo, other) < 0.3 < likeness(photo, photo.crop((0, 0, 350, 500))) < 1
+    assert similarity(photo, other) < 0.3 < similarity(photo, photo.crop((0, 0, 350, 500))) < 1

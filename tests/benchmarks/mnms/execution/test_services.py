@@ -165,10 +165,10 @@ def test_a_missing_key_is_not_charged_to_the_model(server, monkeypatch, tmp_path
     monkeypatch.delenv("RAPID_API_KEY")
     rows = [{"id": number, "user_request": "?", "plan_str": plan} for number, plan in enumerate([YEAR, MOVIE])]
     options = {"tools": "real", "endpoints": server.endpoints, "execute": True, "max_reply": 2}
-    exam, _ = load_task("mnms_json", options | {"data_dir": write_lines(tmp_path / "own.jsonl", rows)})
-    items = sorted(exam.items, key=lambda item: item.id)
-    answers = [play(exam.converse(item, RunContext()), [json.dumps({"nodes": item.plan})])[0] for item in items]
-    scores = exam.score(items, answers)
+    task = load_task("mnms_json", options | {"data_dir": write_lines(tmp_path / "own.jsonl", rows)})
+    items = sorted(task.items, key=lambda item: item.id)
+    answers = [play(task.converse(item, RunContext()), [json.dumps({"nodes": item.plan})])[0] for item in items]
+    scores = task.score(items, answers)
     assert [answer["feedback_types"] for answer in answers] == [[], []]
     assert [verdict.metrics.get("pass_rate") for verdict in scores.verdicts] == [None, 1]
     assert scores.metrics["set_aside"] == 0.5

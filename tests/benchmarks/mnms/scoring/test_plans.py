@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from lm_eval_ext.benchmarks.mnms.parsing import parse
 from lm_eval_ext.benchmarks.mnms.plans import as_program
-from lm_eval_ext.benchmarks.mnms.scoring.flow import calls, edges
 from lm_eval_ext.benchmarks.mnms.scoring.metrics import flow_metrics, official_metrics, read, tool_counts
 from lm_eval_ext.benchmarks.mnms.verifier import verify
 from lm_eval_ext.benchmarks.mnms.wording import own_wording
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.metrics.plan_f1 import plan_f1
+from lm_eval_ext.metrics.plans.data_flow import calls, edges
 from support.mnms import json_values, nodes, plans, program
 
 WORDING = own_wording()
@@ -82,10 +82,10 @@ def test_json_of_any_shape_scores_0_and_gets_feedback(value):
     )
 )
 def test_any_reply_gives_a_plan_or_a_message(pieces):
-    for mode in ("json", "code", "step"):
-        finding, plan = parse(WORDING, mode, "".join(pieces))
-        assert finding.message
-        assert finding.ok or plan is None
+    for plan_format in ("json", "code", "step"):
+        result, plan = parse(WORDING, plan_format, "".join(pieces))
+        assert result.message
+        assert result.ok or plan is None
 
 
 def test_plan_f1_reads_every_form_of_a_plan():

@@ -2,18 +2,18 @@
 
 import ast
 import builtins
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from lm_eval_ext.benchmarks.mnms.plans import MALFORMED, MAX_PLAN_CHARS, REFERENCE
-from lm_eval_ext.benchmarks.mnms.tools import FUNCTIONS, TOOLS, function_name
+from lm_eval_ext.metrics.plans.limits import MALFORMED, MAX_PLAN_CHARS
+from lm_eval_ext.metrics.plans.nodes import REFERENCE, function_name
 from lm_eval_ext.sources.syntax import syntax_tree
 
 
 @dataclass(frozen=True)
-class Output:
+class ToolOutput:
     """Named by its tool, so that ids and variable names do not matter. Without a key, all of the tool's result."""
 
     tool: str
@@ -21,31 +21,31 @@ class Output:
 
 
 # Lower-cased text and outputs, in a row.
-Value: TypeAlias = tuple[str | Output, ...]
+Value: TypeAlias = tuple[str | ToolOutput, ...]
 
 
 @dataclass(frozen=True)
-class Call:
+class PlanCall:
     tool: str
     arguments: frozenset[tuple[str, Value]]
 
 
-def calls(plan: Any, code: bool = False) -> set[Call]:
+def calls(plan: Any, code: bool = False, parameters: Mapping[str, Sequence[str]] | None = None) -> set[PlanCall]:
     """Nothing, for a plan of the wrong shape."""
     try:
-        return _Program(plan).calls if code else _node_calls(plan)
+        return _Program(plan, parameters or {}).calls if code else _node_calls(plan)
     except MALFORMED:
         return set()
 
 
-def edges(plan_calls: Iterable[Call]) -> set[tuple[str, str]]:
+def edges(plan_calls: Iterable[PlanCall]) -> set[tuple[str, str]]:
     """The pairs of tools in which the second reads the first."""
     parts = ((part, call.tool) for call in plan_calls for _, value in call.arguments for part in value)
-    return {(part.tool, reader) for part, reader in parts if isinstance(part, Output)}
+    return {(part.tool, reader) for part, reader in parts if isinstance(part, ToolOutput)}
 
 
 def _joined(values: Iterable[Value]) -> Value:
-    parts: list[str | Output] = []
+    parts: list[str | ToolOutput] = []
     size = 0
     for part in (part for value in values for part in value if part):
         size += len(part) if isinstance(part, str) else len(part.tool)
@@ -58,22 +58,22 @@ def _joined(values: Iterable[Value]) -> Value:
     return tuple(parts)
 
 
-def _node_calls(nodes: Any) -> set[Call]:
+def _node_calls(nodes: Any) -> set[PlanCall]:
     tools: dict[str, str] = {}
 
     def value(text: str) -> Value:
-        parts: list[str | Output] = []
+        parts: list[str | ToolOutput] = []
         end = 0
         for match in REFERENCE.finditer(text):
             if writer := tools.get(str(int(match[1]))):
-                parts += [text[end : match.start()], Output(writer, match[2])]
+                parts += [text[end : match.start()], ToolOutput(writer, match[2])]
                 end = match.end()
         return _joined([(*parts, text[end:])])
 
     found = set()
     for node in nodes:
         tool = function_name(node["name"])
-        found.add(Call(tool, frozenset((name, value(str(given))) for name, given in node["args"].items())))
+        found.add(PlanCall(tool, frozenset((name, value(str(given))) for name, given in node["args"].items())))
         tools[str(node["id"])] = tool
     return found
 
@@ -81,8 +81,9 @@ def _node_calls(nodes: Any) -> set[Call]:
 class _Program(ast.NodeVisitor):
     """Follows assignments from top to bottom. Nothing is run: loops and both sides of a branch are read once."""
 
-    def __init__(self, program: str) -> None:
-        self.calls: set[Call] = set()
+    def __init__(self, program: str, parameters: Mapping[str, Sequence[str]]) -> None:
+        self.parameters = parameters
+        self.calls: set[PlanCall] = set()
         self.variables: dict[str, Value] = {}
         tree = syntax_tree(program)
         self.defined = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
@@ -114,20 +115,19 @@ class _Program(ast.NodeVisitor):
                 return self._value(inner)
             case ast.Subscript(value=whole, slice=ast.Constant(value=key)):
                 match self._value(whole):
-                    case (Output(tool, None),):
-                        return (Output(tool, str(key)),)
+                    case (ToolOutput(tool, None),):
+                        return (ToolOutput(tool, str(key)),)
                     case other:
                         return _joined([other, (f"[{key!s}]",)])
             case ast.Call(func=ast.Name(id=name)) if name not in self.defined and not hasattr(builtins, name):
-                self.calls.add(Call(name, frozenset(self._arguments(name, node).items())))
-                return (Output(name),)
+                self.calls.add(PlanCall(name, frozenset(self._arguments(name, node).items())))
+                return (ToolOutput(name),)
         with suppress(ValueError, TypeError):
             return _joined([(str(ast.literal_eval(node)),)])
         # Any other expression equals no gold value, but still reads what its parts read.
         return _joined([("?",), *map(self._value, ast.iter_child_nodes(node))])
 
     def _arguments(self, function: str, call: ast.Call) -> Mapping[str, Value]:
-        order = TOOLS[FUNCTIONS[function]].arguments if function in FUNCTIONS else ()
-        names = [*order, *map(str, range(len(call.args)))]
+        names = [*self.parameters.get(function, ()), *map(str, range(len(call.args)))]
         given = [*zip(names, call.args, strict=False), *((word.arg or "**", word.value) for word in call.keywords)]
         return {name: self._value(value) for name, value in given}

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 import msgspec
 
 from lm_eval_ext.api import Answer
-from lm_eval_ext.benchmarks.reform.copies import MARKS
 from lm_eval_ext.benchmarks.reform.options import Variation
+from lm_eval_ext.benchmarks.reform.variants import OPTION_LABELS
 from lm_eval_ext.errors import InputError
 
-_MARK = re.compile(r"\(([1-9A-Za-z])\)")
-_INDEX = {mark: index for marks in MARKS.values() for index, mark in enumerate(marks)}
+_LABEL = re.compile(r"\(([1-9A-Za-z])\)")
+_INDEX = {label: index for labels in OPTION_LABELS.values() for index, label in enumerate(labels)}
 
 
-class Attempt(msgspec.Struct, frozen=True, omit_defaults=True):
+class VariantAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
     """An item's answer is a list of these."""
 
     # The reply, or under likelihood an option's index. None where the model never answered.
@@ -32,10 +32,10 @@ class Attempt(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def index(self) -> int | None:
-        """The first bracketed mark, of whichever alphabet. It may lie beyond the options."""
+        """The first bracketed label, of whichever alphabet. It may lie beyond the options."""
         if not isinstance(self.prediction, str):
             return self.prediction
-        found = _MARK.search(self.prediction)
+        found = _LABEL.search(self.prediction)
         return _INDEX[found[1]] if found else None
 
     @property
@@ -47,18 +47,18 @@ class Attempt(msgspec.Struct, frozen=True, omit_defaults=True):
         return "" if self.prediction is None else str(self.prediction)
 
 
-def vote(attempts: Sequence[Attempt]) -> str:
+def vote(answers: Sequence[VariantAnswer]) -> str:
     """What goes into a dialogue's history: the commonest meaning, and the earliest on a tie."""
-    given = Counter(a.meaning for a in attempts if a.varies is None and a.prediction is not None)
+    given = Counter(a.meaning for a in answers if a.varies is None and a.prediction is not None)
     return max(given, key=given.__getitem__, default="")
 
 
-def as_answer(attempts: Sequence[Attempt]) -> Answer:
-    return msgspec.to_builtins(list(attempts))
+def as_answer(answers: Sequence[VariantAnswer]) -> Answer:
+    return msgspec.to_builtins(list(answers))
 
 
-def from_answer(answer: Answer, item_id: str) -> list[Attempt]:
+def from_answer(answer: Answer, item_id: str) -> list[VariantAnswer]:
     try:
-        return msgspec.convert(answer, list[Attempt])
+        return msgspec.convert(answer, list[VariantAnswer])
     except msgspec.ValidationError as error:
         raise InputError(f"The saved answer to item {item_id} is damaged ({error}). Run that item again.") from error

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lm_eval_ext.benchmarks.reform.scoring.reading import judge_reading
+from lm_eval_ext.benchmarks.reform.scoring.scene_text import is_correct_text
 
 
 @given(st.text(), st.booleans())
 def test_every_gold_is_right_against_itself(gold, key_information):
-    assert judge_reading(gold, [gold], key_information)[0]
+    assert is_correct_text(gold, [gold], key_information)[0]
 
 
 @pytest.mark.parametrize(
@@ -26,4 +26,4 @@ def test_every_gold_is_right_against_itself(gold, key_information):
     ],
 )
 def test_a_gold_that_fails_itself_is_matched_as_written(reply, gold, key_information, ours, theirs):
-    assert judge_reading(reply, [gold], key_information) == (ours, theirs)
+    assert is_correct_text(reply, [gold], key_information) == (ours, theirs)

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lm_eval_ext.api import Message
-from lm_eval_ext.benchmarks.reform.datasets import Dataset, Method
-from lm_eval_ext.benchmarks.reform.items import Item, Question
+from lm_eval_ext.benchmarks.reform.datasets import Dataset
+from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
 from lm_eval_ext.benchmarks.reform.loader import DISTRACTORS
-from lm_eval_ext.benchmarks.reform.options import Options, Variation
+from lm_eval_ext.benchmarks.reform.options import ReformOptions, Variation
 from lm_eval_ext.benchmarks.reform.wording.script import Script
 
-MARKS = {"upper": string.ascii_uppercase, "lower": string.ascii_lowercase, "number": string.digits[1:]}
+OPTION_LABELS = {"upper": string.ascii_uppercase, "lower": string.ascii_lowercase, "number": string.digits[1:]}
 ANSWER_PREFIX = "The answer is"
 DEFAULT_COPIES = 5
 
 
 @dataclass(frozen=True)
-class Copy:
+class Variant:
     """One asking of a question."""
 
     question: str
@@ -29,7 +29,7 @@ class Copy:
     # The index of the right option.
     gold: int | None = None
     # Empty where the options are not shown.
-    marks: str = ""
+    labels: str = ""
     prefill: str = ""
     round: int = 0
     # The one thing that differs among its siblings, in the unscored copies that measure a source of instability.
@@ -37,24 +37,23 @@ class Copy:
 
     @property
     def messages(self) -> list[Message]:
-        turns = [*self.history, with_options(self.question, self.options, self.marks)]
+        turns = [*self.history, with_options(self.question, self.options, self.labels)]
         if self.instruction:
             turns[0] = f"{self.instruction} {turns[0]}"
         return [{"role": "assistant" if index % 2 else "user", "content": turn} for index, turn in enumerate(turns)]
 
 
-def with_options(question: str, options: Sequence[str], marks: str) -> str:
-    listed = "; ".join(f"({mark}) {option}" for mark, option in zip(marks, options, strict=False))
+def with_options(question: str, options: Sequence[str], labels: str) -> str:
+    listed = "; ".join(f"({label}) {option}" for label, option in zip(labels, options, strict=False))
     return f"{question} Options: {listed}." if listed else question
 
 
 @dataclass(frozen=True)
-class Examiner:
+class VariantBuilder:
     """Makes copies. Each draw is seeded by its question and copy, so no order, batch or subset can move it."""
 
     dataset: Dataset
-    method: Method
-    options: Options
+    options: ReformOptions
     script: Script
     pool: tuple[str, ...] = ()
 
@@ -64,11 +63,11 @@ class Examiner:
 
     @property
     def shows_options(self) -> bool:
-        return self.dataset.has_options and self.method == "generation"
+        return self.dataset.has_options and self.dataset.method == "generation"
 
     @property
     def prefix(self) -> str:
-        wanted = self.options.answer_prefix and self.method == "generation" and self.dataset.shape != "caption"
+        wanted = self.options.answer_prefix and self.dataset.method == "generation" and self.dataset.shape != "caption"
         return ANSWER_PREFIX if wanted else ""
 
     @property
@@ -77,14 +76,20 @@ class Examiner:
         asked = () if self.dataset.shape == "caption" else sorted(set(self.options.instability_by))
         return [variation for variation in asked if variation == "instruction" or self.shows_options]
 
-    def copies(self, item: Item, said: Sequence[str] = ()) -> list[Copy]:
-        """The copies of the round that follows the answers in `said`."""
-        history = self._history(item, said)
+    def variants(self, item: ReformItem, earlier_answers: Sequence[str] = ()) -> list[Variant]:
+        """The copies of the round that follows the answers in `earlier_answers`."""
+        history = self._history(item, earlier_answers)
         sets: list[tuple[Variation | None, int]] = [(None, self.count)]
         sets += [(variation, max(self.count, DEFAULT_COPIES)) for variation in self.variations]
-        return [self._copy(item, len(said), history, number, varies) for varies, n in sets for number in range(n)]
+        return [
+            self._variant(item, len(earlier_answers), history, number, varies)
+            for varies, n in sets
+            for number in range(n)
+        ]
 
-    def _copy(self, item: Item, round: int, history: tuple[str, ...], number: int, varies: Variation | None) -> Copy:
+    def _variant(
+        self, item: ReformItem, round: int, history: tuple[str, ...], number: int, varies: Variation | None
+    ) -> Variant:
         question = item.questions[round]
 
         def draw(variation: str) -> int:
@@ -104,41 +109,45 @@ class Examiner:
             phrasings = question.phrasings or (self.script.question,)
             text = phrasings[turn % len(phrasings)] + question.appended
         if not self.dataset.has_options:
-            return Copy(text, instruction, history, prefill=self.prefix, varies=varies)
+            return Variant(text, instruction, history, prefill=self.prefix, varies=varies)
 
         (gold,) = question.gold
         options = list(question.options) or [*self._distractors(question, draw("distractors")), gold]
         if self.options.shuffle_options or varies == "order":
             self._random(question, "order", draw("order")).shuffle(options)
         style = "random" if varies == "mark" else self.options.marks
-        marks = self._marks(question, style, len(options), draw("mark"))
-        return Copy(text, instruction, history, tuple(options), options.index(gold), marks, self.prefix, round, varies)
+        labels = self._labels(question, style, len(options), draw("mark"))
+        return Variant(
+            text, instruction, history, tuple(options), options.index(gold), labels, self.prefix, round, varies
+        )
 
-    def _distractors(self, question: Question, number: int) -> list[str]:
+    def _distractors(self, question: ReformQuestion, number: int) -> list[str]:
         drawn = self._random(question, "distractors", number).sample(self.pool, DISTRACTORS + 1)
         return [option for option in drawn if option not in question.gold][:DISTRACTORS]
 
-    def _marks(self, question: Question, style: str, count: int, number: int) -> str:
+    def _labels(self, question: ReformQuestion, style: str, count: int, number: int) -> str:
         if not self.shows_options:
             return ""
         if style != "random":
-            return MARKS[style]
-        return self._random(question, "mark", number).choice([marks for marks in MARKS.values() if len(marks) >= count])
+            return OPTION_LABELS[style]
+        return self._random(question, "mark", number).choice(
+            [labels for labels in OPTION_LABELS.values() if len(labels) >= count]
+        )
 
-    def _history(self, item: Item, said: Sequence[str]) -> tuple[str, ...]:
+    def _history(self, item: ReformItem, earlier_answers: Sequence[str]) -> tuple[str, ...]:
         turns = []
         if self.options.in_context and self.script.example:
             question, answer = self.script.example
             turns += [question, self._prefixed(answer) if self.dataset.example_has_prefix else answer]
-        for earlier, answer in zip(item.questions, said, strict=False):
-            marks = self._marks(earlier, self.options.marks, len(earlier.options), 0)
-            if marks and answer in earlier.options:
-                answer = f"({marks[earlier.options.index(answer)]}) {answer}"
-            turns += [with_options(earlier.phrasings[0], earlier.options, marks), self._prefixed(answer)]
+        for earlier, answer in zip(item.questions, earlier_answers, strict=False):
+            labels = self._labels(earlier, self.options.marks, len(earlier.options), 0)
+            if labels and answer in earlier.options:
+                answer = f"({labels[earlier.options.index(answer)]}) {answer}"
+            turns += [with_options(earlier.phrasings[0], earlier.options, labels), self._prefixed(answer)]
         return tuple(turns)
 
     def _prefixed(self, answer: str) -> str:
         return f"{self.prefix} {answer}" if self.prefix else answer
 
-    def _random(self, question: Question, purpose: str, number: int) -> random.Random:
+    def _random(self, question: ReformQuestion, purpose: str, number: int) -> random.Random:
         return random.Random(ascii((self.options.seed, self.dataset.id, question.id, purpose, number)))

@@ -39,7 +39,7 @@ def normalise_kie(text: str) -> str:
     return " ".join(_CONTRACTIONS.get(word, word) for word in words if word not in _ARTICLES)
 
 
-def judge_reading(reply: str, gold: Sequence[str], key_information: bool) -> tuple[bool, bool]:
+def is_correct_text(reply: str, gold: Sequence[str], key_information: bool) -> tuple[bool, bool]:
     """Whether the reply is right, by the pack's rule and by upstream's."""
     normalise, accepted = (normalise_kie, gold) if key_information else (normalise_ocr, [" ".join(gold)])
     return (

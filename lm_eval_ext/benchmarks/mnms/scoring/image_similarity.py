@@ -1,4 +1,4 @@
-"""How alike two pictures are: the cosine of their embeddings."""
+"""How alike two images are: the cosine of their embeddings."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +13,8 @@ IMAGE_MODEL = "apple/DFN5B-CLIP-ViT-H-14-378"
 
 
 @dataclass
-class Likeness:
-    """The model is loaded when two different pictures first meet."""
+class ImageSimilarity:
+    """The model is loaded when two different images first meet."""
 
     model: str = IMAGE_MODEL
     device: str | None = None

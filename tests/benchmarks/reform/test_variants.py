@@ -7,15 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lm_eval_ext.api import Likelihood, Reply, RunContext
-from lm_eval_ext.benchmarks.reform.copies import Examiner
-from lm_eval_ext.benchmarks.reform.datasets import datasets
-from lm_eval_ext.benchmarks.reform.items import Item, Question
-from lm_eval_ext.benchmarks.reform.options import Options
+from lm_eval_ext.benchmarks.reform.datasets import all_datasets
+from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
+from lm_eval_ext.benchmarks.reform.options import ReformOptions
+from lm_eval_ext.benchmarks.reform.variants import VariantBuilder
 from lm_eval_ext.benchmarks.reform.wording.own import own_script
 from lm_eval_ext.errors import InputError
-from support.reform import data_file, editing, figures, load_task, sit
+from support.reform import answer_all, data_file, editing, figures, load_task
 
-CHOICE = [name for name, dataset in datasets().items() if dataset.has_options]
+CHOICE = [name for name, dataset in all_datasets().items() if dataset.has_options]
 OPTIONS = st.fixed_dictionaries(
     {
         "copies": st.integers(1, 11),
@@ -33,13 +33,13 @@ def shown(prompt):
     return {option[4:]: option[:3] for option in listed.split("; ")}
 
 
-def knowing(exam):
+def knowing(task):
     """A model that knows each gold's text and sees only the prompt."""
-    golds = {item.scene.picture().key: item.questions for item in exam.items}
+    golds = {item.image.for_prompt().key: item.questions for item in task.items}
 
     def reply(prompt):
-        round = len(prompt.content) // 2 - exam.options.in_context
-        (gold,) = golds[prompt.pictures[0].key][round].gold
+        round = len(prompt.content) // 2 - task.options.in_context
+        (gold,) = golds[prompt.images[0].key][round].gold
         if prompt.continuations:
             return Reply(likelihoods=[Likelihood(-(text != f" {gold}"), 1) for text in prompt.continuations])
         return Reply(shown(prompt)[gold])
@@ -49,33 +49,35 @@ def knowing(exam):
 
 @settings(max_examples=300)
 @given(st.sampled_from(CHOICE), st.sampled_from(["", "_likelihood"]), OPTIONS, st.integers(1, 3), st.randoms())
-def test_the_gold_stays_right_under_every_shuffle_copy_count_and_batch(name, suffix, options, window, random):
-    exam = load_task(name + suffix, **options)
-    answers = dict(zip((item.id for item in exam.items), sit(exam, knowing(exam)), strict=True))
-    items = random.sample(exam.items, random.randint(1, len(exam.items)))
+def test_the_gold_stays_right_under_every_shuffle_copy_count_and_batch(name, suffix, options, max_open, random):
+    task = load_task(name + suffix, **options)
+    answers = dict(zip((item.id for item in task.items), answer_all(task, knowing(task)), strict=True))
+    items = random.sample(task.items, random.randint(1, len(task.items)))
 
-    again = sit(exam, knowing(exam), items, window)
+    again = answer_all(task, knowing(task), items, max_open)
 
     assert again == [answers[item.id] for item in items]
-    verdicts = exam.score(items, again).verdicts
+    verdicts = task.score(items, again).verdicts
     assert [verdict.score for verdict in verdicts] == [1] * options["copies"] * sum(len(i.questions) for i in items)
     assert len({verdict.id for verdict in verdicts}) == len(verdicts)
 
 
 @given(st.lists(st.text(), min_size=4, max_size=26, unique=True), st.integers(0, 3), st.booleans(), OPTIONS)
 def test_any_options_keep_their_one_gold(texts, gold, pooled, options):
-    dataset = datasets()["mscoco_oc" if pooled else "gqa"]
-    examiner = Examiner(dataset, "generation", Options(**options), own_script(dataset, "generation"), tuple(texts))
-    question = Question("q", (texts[gold],), ("?",), () if pooled else tuple(texts))
-    for copy in examiner.copies(Item("q", (question,))):
-        assert copy.options[copy.gold] == texts[gold]
-        assert len(set(copy.options)) == len(copy.options) == (4 if pooled else len(texts))
+    dataset = all_datasets()["mscoco_oc" if pooled else "gqa"]
+    builder = VariantBuilder(
+        dataset, "generation", ReformOptions(**options), own_script(dataset, "generation"), tuple(texts)
+    )
+    question = ReformQuestion("q", (texts[gold],), ("?",), () if pooled else tuple(texts))
+    for variant in builder.variants(ReformItem("q", (question,))):
+        assert variant.options[variant.gold] == texts[gold]
+        assert len(set(variant.options)) == len(variant.options) == (4 if pooled else len(texts))
 
 
 def test_defaults_are_the_protocols():
     def prompts(name):
-        exam = load_task(name)
-        return next(exam.converse(exam.items[0], RunContext()))
+        task = load_task(name)
+        return next(task.converse(task.items[0], RunContext()))
 
     choices = prompts("vqa_v2")
     assert len({prompt.content[0]["content"] for prompt in choices}) == len(choices) == 5
@@ -90,8 +92,8 @@ def test_defaults_are_the_protocols():
 
 def test_the_gold_lands_evenly_and_the_seed_moves_it():
     def places(seed):
-        exam = load_task("gqa", copies=100, seed=seed)
-        return [copy.gold for item in exam.items for copy in exam.copies(item, 0, ())]
+        task = load_task("gqa", copies=100, seed=seed)
+        return [variant.gold for item in task.items for variant in task.variants(item, 0, ())]
 
     assert all(50 < count < 100 for count in Counter(places(0)).values())
     assert places(0) != places(1)
@@ -101,8 +103,8 @@ def test_the_caption_fills_its_slot_without_rotation_too(folder):
     with editing(data_file(folder, "mscoco_itm")) as contents:
         for record in contents["data"]:
             record["anno"] = "a {curly} {} caption"
-    exam = load_task("mscoco_itm", folder, rotate_instructions=False)
-    asked = [{copy.question for copy in exam.copies(item, 0, ())} for item in exam.items]
+    task = load_task("mscoco_itm", folder, rotate_instructions=False)
+    asked = [{variant.question for variant in task.variants(item, 0, ())} for item in task.items]
     assert [len(questions) for questions in asked] == [1, 1, 1]
     assert all('"a {curly} {} caption"' in question for (question,) in asked)
 
@@ -116,32 +118,35 @@ def test_the_caption_fills_its_slot_without_rotation_too(folder):
     ],
 )
 def test_each_source_of_instability_is_measured_alone(reply, unstable):
-    exam = load_task("tdiuc_color", instability_by=["instruction", "order", "mark"])
-    found = figures(exam.score(exam.items, sit(exam, lambda prompt: Reply(reply(prompt)))))
+    task = load_task("tdiuc_color", instability_by=["instruction", "order", "mark"])
+    found = figures(task.score(task.items, answer_all(task, lambda prompt: Reply(reply(prompt)))))
     assert {source for source in ("instruction", "order", "mark") if found[f"instability_{source}"]} == unstable
     plain = load_task("tdiuc_color")
-    assert figures(plain.score(plain.items, sit(plain, lambda prompt: Reply(reply(prompt))))).items() <= found.items()
+    assert (
+        figures(plain.score(plain.items, answer_all(plain, lambda prompt: Reply(reply(prompt))))).items()
+        <= found.items()
+    )
 
 
 @pytest.mark.parametrize(("reduction", "chosen"), [("sum", 0), ("mean", 1)])
 def test_likelihoods_are_summed_or_averaged_and_ties_go_to_the_first(reduction, chosen):
-    exam = load_task("gqa_likelihood", likelihood_reduction=reduction, copies=1)
+    task = load_task("gqa_likelihood", likelihood_reduction=reduction, copies=1)
     reply = Reply(likelihoods=[Likelihood(-2, 1), Likelihood(-3, 3), Likelihood(-3, 3), Likelihood(-2, 1)])
-    assert sit(exam, lambda prompt: reply)[0][0]["prediction"] == chosen
+    assert answer_all(task, lambda prompt: reply)[0][0]["prediction"] == chosen
 
 
 @pytest.mark.parametrize("reply", [Reply(too_long=True), Reply(likelihoods=[Likelihood(math.nan, 1)] * 4)])
 def test_no_likelihoods_is_no_choice(reply):
-    exam = load_task("gqa_likelihood")
-    verdicts = exam.score(exam.items, sit(exam, lambda prompt: reply)).verdicts
+    task = load_task("gqa_likelihood")
+    verdicts = task.score(task.items, answer_all(task, lambda prompt: reply)).verdicts
     assert {(verdict.score, verdict.parsed, verdict.error) for verdict in verdicts} == {(0, False, "no_reply")}
 
 
 @pytest.mark.parametrize(("turn", "opening", "gap"), [("{}: {}\n", "A:", " "), ("<{}>\n{}</>", "<A>\n", "")])
 def test_an_option_is_scored_as_the_template_would_write_it(turn, opening, gap):
-    setup = RunContext(render=lambda messages, tools: "".join(turn.format(*m.values()) for m in messages) + opening)
-    exam = load_task("mscoco_itm_likelihood")
-    assert sorted(next(exam.converse(exam.items[0], setup))[0].continuations) == [f"{gap}no", f"{gap}yes"]
+    context = RunContext(render=lambda messages, tools: "".join(turn.format(*m.values()) for m in messages) + opening)
+    task = load_task("mscoco_itm_likelihood")
+    assert sorted(next(task.converse(task.items[0], context))[0].continuations) == [f"{gap}no", f"{gap}yes"]
 
 
 def test_more_options_than_marks_are_refused_before_the_run(folder):
@@ -149,21 +154,21 @@ def test_more_options_than_marks_are_refused_before_the_run(folder):
         contents["data"][0]["answer_options"] += [f"extra {number}" for number in range(8)]
     with pytest.raises(InputError, match="has 12 options, and the marks 'number' reach to 9"):
         load_task("gqa", folder, marks="number")
-    exam = load_task("gqa", folder, marks="random", copies=20)
-    assert figures(exam.score(exam.items, sit(exam, knowing(exam))))["score"] == 1
+    task = load_task("gqa", folder, marks="random", copies=20)
+    assert figures(task.score(task.items, answer_all(task, knowing(task))))["score"] == 1
 
 
 def test_a_dialogue_of_twelve_rounds_goes_in_order_on_its_own_answers(folder):
     with editing(data_file(folder, "visdial")) as contents:
         for dialogue in contents["data"]["dialogs"]:
             dialogue["dialog"] = dialogue["dialog"][:1] * 12
-    exam, prompts = load_task("visdial", folder, in_context=False), []
+    task, prompts = load_task("visdial", folder, in_context=False), []
 
     def reply(prompt):
         prompts.append(prompt)
         return Reply(shown(prompt)["yes" if len(prompt.content) // 2 < 6 else "no"])
 
-    scores = exam.score(exam.items, sit(exam, reply))
+    scores = task.score(task.items, answer_all(task, reply))
 
     said = [re.sub(r".*\) ", "", message["content"]) for message in prompts[-1].content[1::2]]
     assert said == ["yes"] * 6 + ["no"] * 5

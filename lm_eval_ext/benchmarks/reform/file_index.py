@@ -1,6 +1,6 @@
 """A data file's JSON with each base64 image replaced by its place in the file.
 
-Images are nearly all of a file. The skeleton that is left is small, and is cached, so that a file is read through once.
+Images are nearly all of a file. The file_index that is left is small, and is cached, so that a file is read through once.
 """
 
 import hashlib
@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from lm_eval_ext.benchmarks.reform.images import decode_literal, examine
+from lm_eval_ext.benchmarks.reform.images import count_pixels, decode_literal
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.sources.digests import digest
@@ -28,7 +28,7 @@ CACHE = "reform-index-1"
 CACHED_BYTES = 2**20
 MAX_DATA_BYTES = 16 * 2**30
 MAX_IMAGE_BYTES = 256 * 2**20
-MAX_SKELETON_BYTES = 512 * 2**20
+MAX_INDEX_BYTES = 512 * 2**20
 STEP_BYTES = 16 * 2**20
 # No file name is longer.
 MAX_NAME_BYTES = 1024
@@ -37,8 +37,8 @@ _IMAGE_KEY = re.compile(rb'"(?:img|image(?:[_ -]id|[_ -]base64)?)"\s*:\s*"', re.
 _BASE64_IMAGE = re.compile(rb'"(?:\\?/9j\\?/|iVBORw0KGg|R0lGOD|UklGR|Qk.{6}AAA|SUkqA|TU0AK)[^.]*"')
 
 
-class Place(msgspec.Struct, frozen=True):
-    """What stands in a skeleton for an image."""
+class ImageSpan(msgspec.Struct, frozen=True):
+    """What stands in a file_index for an image."""
 
     start: int
     length: int
@@ -48,7 +48,7 @@ class Place(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Skeleton:
+class FileIndex:
     # Line for line the file's text.
     text: str
     sha256: str
@@ -56,7 +56,7 @@ class Skeleton:
     file: str
 
 
-def read_skeleton(path: Path) -> Skeleton:
+def read_file_index(path: Path) -> FileIndex:
     try:
         status = path.stat()
         if status.st_size > MAX_DATA_BYTES:
@@ -67,28 +67,28 @@ def read_skeleton(path: Path) -> Skeleton:
         entry = cache_folder() / CACHE / f"{digest(str(path.resolve()))}.json"
         if known := _recall(entry, stamp):
             return known
-        skeleton = _scan(_as_utf8(path, entry.with_suffix(".utf8")), path)
+        file_index = _scan(_as_utf8(path, entry.with_suffix(".utf8")), path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    if status.st_size - len(skeleton.text) >= CACHED_BYTES:
-        _remember(entry, stamp, skeleton)
-    return skeleton
+    if status.st_size - len(file_index.text) >= CACHED_BYTES:
+        _remember(entry, stamp, file_index)
+    return file_index
 
 
-def _recall(entry: Path, stamp: Stamp) -> Skeleton | None:
+def _recall(entry: Path, stamp: Stamp) -> FileIndex | None:
     try:
-        saved, skeleton = msgspec.json.decode(entry.read_bytes(), type=tuple[Stamp, Skeleton])
+        saved, file_index = msgspec.json.decode(entry.read_bytes(), type=tuple[Stamp, FileIndex])
     except (OSError, msgspec.DecodeError):
         return None
-    return skeleton if saved == stamp and Path(skeleton.file).is_file() else None
+    return file_index if saved == stamp and Path(file_index.file).is_file() else None
 
 
-def _remember(entry: Path, stamp: Stamp, skeleton: Skeleton) -> None:
+def _remember(entry: Path, stamp: Stamp, file_index: FileIndex) -> None:
     try:
         with replacing(entry) as partial:
-            partial.write_bytes(msgspec.json.encode((stamp, skeleton)))
+            partial.write_bytes(msgspec.json.encode((stamp, file_index)))
     except OSError as error:
-        log.warning("%s will be read again next time, as its index could not be saved: %s", skeleton.file, error)
+        log.warning("%s will be read again next time, as its index could not be saved: %s", file_index.file, error)
 
 
 def _as_utf8(path: Path, copy: Path) -> Path:
@@ -97,15 +97,15 @@ def _as_utf8(path: Path, copy: Path) -> Path:
     return path if encoding.startswith("utf-8") else write_text(copy, read_text(path))
 
 
-def _scan(file: Path, path: Path) -> Skeleton:
+def _scan(file: Path, path: Path) -> FileIndex:
     kept = bytearray()
     whole = hashlib.sha256()
     examined: dict[str, int | str] = {}
     copied = released = 0
 
     def keep(end: int) -> None:
-        if len(kept) + end - copied > MAX_SKELETON_BYTES:
-            raise InputError(f"{path} holds more than {MAX_SKELETON_BYTES // 2**20} MiB besides its images. Split it.")
+        if len(kept) + end - copied > MAX_INDEX_BYTES:
+            raise InputError(f"{path} holds more than {MAX_INDEX_BYTES // 2**20} MiB besides its images. Split it.")
         text = data[copied:end]
         whole.update(text)
         kept.extend(text)
@@ -123,8 +123,8 @@ def _scan(file: Path, path: Path) -> Skeleton:
             whole.update(literal)
             name = digest(literal)
             if name not in examined:
-                examined[name] = _examine(literal)
-            kept.extend(msgspec.json.encode(Place(start, end - start, name, examined[name])))
+                examined[name] = _count_pixels(literal)
+            kept.extend(msgspec.json.encode(ImageSpan(start, end - start, name, examined[name])))
             copied = end
             # Pages that have been read would count as this process's memory until the file is closed.
             if copied - released >= STEP_BYTES + mmap.PAGESIZE and hasattr(data, "madvise"):
@@ -133,14 +133,14 @@ def _scan(file: Path, path: Path) -> Skeleton:
                 released += size
         keep(len(data))
     try:
-        return Skeleton(kept.decode("utf-8-sig"), whole.hexdigest(), str(file.resolve()))
+        return FileIndex(kept.decode("utf-8-sig"), whole.hexdigest(), str(file.resolve()))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
 
 
-def _examine(literal: bytes) -> int | str:
+def _count_pixels(literal: bytes) -> int | str:
     try:
-        return examine(decode_literal(literal))
+        return count_pixels(decode_literal(literal))
     except ValueError as error:
         return f"it is not base64 ({error})"

@@ -17,7 +17,7 @@ FEEDBACK = {"data_dir": "sample", "verify": True, "execute": True}
 
 
 def perfect_planner():
-    items = load_task("mnms_json", {"data_dir": "sample"})[0].items
+    items = load_task("mnms_json", {"data_dir": "sample"}).items
 
     def reply(prompt):
         plan = next(item.plan for item in items if item.text in prompt)
@@ -25,7 +25,7 @@ def perfect_planner():
             return f"```python\n{as_program(plan)}\n```"
         if "one tool call per answer" not in prompt:
             return json.dumps({"nodes": plan}, ensure_ascii=False) + "\n## Example\n{}"
-        done = len(re.findall(r"Call \d ran", prompt))
+        done = len(re.findall(r"PlanCall \d ran", prompt))
         return json.dumps(plan[done], ensure_ascii=False) if done < len(plan) else "TERMINATE"
 
     return ScriptedLM(reply)
@@ -57,10 +57,10 @@ def test_a_model_that_cannot_constrain_is_refused(evaluate):
 
 
 def test_feedback_names_the_fault_and_the_history_grows():
-    exam, _ = load_task("mnms_json", FEEDBACK | {"max_reply": 5})
+    task = load_task("mnms_json", FEEDBACK | {"max_reply": 5})
     plans = [nodes(("get year fact", {name: value})) for name, value in [("yr", "1"), ("year", "soon")]]
     replies = ["oops", *(json.dumps({"nodes": plan}) for plan in plans), Reply(too_long=True)]
-    answer, prompts = play(exam.converse(exam.items[0], RunContext()), replies)
+    answer, prompts = play(task.converse(task.items[0], RunContext()), replies)
     parsing, verification, execution = (turn["content"] for turn in prompts[-1].content[3::2])
     assert "not valid JSON" in parsing
     assert "no argument yr for get year fact" in verification
@@ -71,27 +71,27 @@ def test_feedback_names_the_fault_and_the_history_grows():
 def test_alternatives_are_opt_in():
     scores = []
     for alternatives in (False, True):
-        exam, _ = load_task("mnms_json", {"data_dir": "sample", "alternatives": alternatives})
-        item = next(item for item in exam.items if item.id == "9")
-        answer, _ = play(exam.converse(item, RunContext()), [json.dumps({"nodes": item.alternatives[0]})])
-        scores += [(verdict.score, verdict.error) for verdict in exam.score([item], [answer]).verdicts]
+        task = load_task("mnms_json", {"data_dir": "sample", "alternatives": alternatives})
+        item = next(item for item in task.items if item.id == "9")
+        answer, _ = play(task.converse(item, RunContext()), [json.dumps({"nodes": item.alternatives[0]})])
+        scores += [(verdict.score, verdict.error) for verdict in task.score([item], [answer]).verdicts]
     assert scores == [(0.5, "wrong tool"), (1, None)]
 
 
 def test_a_call_that_the_official_rules_overlook_is_named():
-    exam, _ = load_task("mnms_code", {"data_dir": "sample"})
-    item = next(item for item in exam.items if item.id == "2")
+    task = load_task("mnms_code", {"data_dir": "sample"})
+    item = next(item for item in task.items if item.id == "2")
     answer, _ = play(
-        exam.converse(item, RunContext()), ["```python\ndef solve():\n    return get_year_fact(year=1869)\n```"]
+        task.converse(item, RunContext()), ["```python\ndef solve():\n    return get_year_fact(year=1869)\n```"]
     )
-    scores = exam.score([item], [answer])
+    scores = task.score([item], [answer])
     assert [(verdict.score, verdict.error) for verdict in scores.verdicts] == [(0, "unread step")]
     assert scores.metrics["flow_argvalue_f1"] == 1
 
 
 def test_real_tools_without_media_are_refused_before_generation():
     with pytest.raises(InputError, match="media_dir"):
-        load_task("mnms_json", {"data_dir": "sample", "tools": "real"})[0].check()
+        load_task("mnms_json", {"data_dir": "sample", "tools": "real"}).check()
 
 
 def test_all_modes_run_on_a_real_small_model_with_feedback(evaluate):

@@ -1,0 +1,1 @@
+"""Reads tool-use plans in the forms of the m&ms benchmark, and compares them."""

@@ -1,4 +1,4 @@
-"""`function_call_match`: whether a reply makes the gold calls, for use in any task's YAML."""
+"""The metric `function_call_match`, which any task file can use to compare a reply's calls with the gold calls."""
 
 import json
 from collections import Counter
@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, DecodeError
-from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect, repaired
-from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_literal_calls
 from lm_eval_ext.errors import InputError
-
-_DIALECTS = (Dialect("hermes"), Dialect("xlam"), Dialect("llama31"), Dialect("python"))
+from lm_eval_ext.tool_calls.calls import Call, DecodeError
+from lm_eval_ext.tool_calls.decoding import decode_within_limits, with_bracket_repair
+from lm_eval_ext.tool_calls.json_formats import decode_hermes, decode_llama31, decode_xlam
+from lm_eval_ext.tool_calls.python_syntax import decode_literal_calls
 
 
 def function_call_match(references: Sequence[Any], predictions: Sequence[str]) -> float:
-    """1 for the same calls with equal arguments, in any order. Either side may be Python calls or JSON."""
+    """Returns 1 if the reply makes the gold calls with equal arguments, in any order. Both may be Python or JSON."""
     gold, reply = _calls(references[0]), _calls(predictions[0])
     if gold is None:
         raise InputError(f"function_call_match needs calls as its target, such as [f(x=1)]. Got: {references[0]!r}")
@@ -23,12 +22,14 @@ def function_call_match(references: Sequence[Any], predictions: Sequence[str]) -
 
 
 def _calls(text: Any) -> list[Call] | None:
-    """None for what is not a list of calls. `[]` is one."""
+    """Returns the calls in the text, or None if it does not decode. `[]` decodes, as no calls."""
     text = text if isinstance(text, str) else json.dumps(text)
-    for dialect in _DIALECTS:
+    for decoder in (decode_hermes, decode_xlam, decode_llama31):
         with suppress(DecodeError):
-            if (calls := dialect.decode(text, repaired(decode_literal_calls))) or dialect.reply_format == "python":
+            if calls := decode_within_limits(decoder, text):
                 return calls
+    with suppress(DecodeError):
+        return decode_within_limits(with_bracket_repair(decode_literal_calls), text)
     return None
 
 

@@ -5,6 +5,7 @@ task:
   - bfcl_multi_turn
   - bfcl_agentic
 metadata:
+  description: The Berkeley Function Calling Leaderboard's total, v4
   missing_as_zero: true
   weights:
     bfcl_non_live: 10

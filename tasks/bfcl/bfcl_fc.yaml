@@ -5,6 +5,7 @@ task:
   - bfcl_multi_turn_fc
   - bfcl_agentic_fc
 metadata:
+  description: The Berkeley Function Calling Leaderboard's total, v4 (functions passed as tools)
   missing_as_zero: true
   weights:
     bfcl_non_live_fc: 10

@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_irrelevance.yaml
 task: bfcl_irrelevance_structured
 dataset_name: bfcl_irrelevance_structured
+dataset_kwargs:
+  mode: structured
+metadata:
+  needs: [grammar]

@@ -7,6 +7,7 @@ task:
   - bfcl_live_irrelevance
   - bfcl_live_relevance
 metadata:
+  description: Single-turn requests from real users
   missing_as_zero: true
   pooled: true
   weights:

@@ -7,6 +7,7 @@ task:
   - bfcl_live_irrelevance_fc
   - bfcl_live_relevance_fc
 metadata:
+  description: Single-turn requests from real users (functions passed as tools)
   missing_as_zero: true
   pooled: true
   weights:

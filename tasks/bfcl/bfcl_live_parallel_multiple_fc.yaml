@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_live_parallel_multiple.yaml
 task: bfcl_live_parallel_multiple_fc
 dataset_name: bfcl_live_parallel_multiple_fc
+dataset_kwargs:
+  mode: fc
+metadata:
+  needs: [tools]

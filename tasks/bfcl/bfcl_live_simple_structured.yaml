@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_live_simple.yaml
 task: bfcl_live_simple_structured
 dataset_name: bfcl_live_simple_structured
+dataset_kwargs:
+  mode: structured
+metadata:
+  needs: [grammar]

@@ -7,6 +7,7 @@ task:
   - bfcl_live_irrelevance_structured
   - bfcl_live_relevance_structured
 metadata:
+  description: Single-turn requests from real users (replies held to a grammar)
   missing_as_zero: true
   pooled: true
   weights:

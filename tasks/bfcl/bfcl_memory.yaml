@@ -4,4 +4,5 @@ task:
   - bfcl_memory_vector
   - bfcl_memory_rec_sum
 metadata:
+  description: Questions about earlier conversations, with three kinds of memory
   missing_as_zero: true

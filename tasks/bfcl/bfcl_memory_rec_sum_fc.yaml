@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_memory_rec_sum.yaml
 task: bfcl_memory_rec_sum_fc
 dataset_name: bfcl_memory_rec_sum_fc
+dataset_kwargs:
+  mode: fc
+metadata:
+  needs: [tools]

@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_multi_turn_miss_param.yaml
 task: bfcl_multi_turn_miss_param_fc
 dataset_name: bfcl_multi_turn_miss_param_fc
+dataset_kwargs:
+  mode: fc
+metadata:
+  needs: [tools]

@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_multiple.yaml
 task: bfcl_multiple_structured
 dataset_name: bfcl_multiple_structured
+dataset_kwargs:
+  mode: structured
+metadata:
+  needs: [grammar]

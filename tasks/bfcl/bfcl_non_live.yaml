@@ -6,6 +6,7 @@ task:
   - bfcl_parallel_multiple
   - bfcl_irrelevance
 metadata:
+  description: Single-turn questions that the BFCL authors curated
   missing_as_zero: true
   weights:
     bfcl_simple: 1

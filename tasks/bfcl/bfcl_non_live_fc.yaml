@@ -6,6 +6,7 @@ task:
   - bfcl_parallel_multiple_fc
   - bfcl_irrelevance_fc
 metadata:
+  description: Single-turn questions that the BFCL authors curated (functions passed as tools)
   missing_as_zero: true
   weights:
     bfcl_simple_fc: 1

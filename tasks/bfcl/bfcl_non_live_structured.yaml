@@ -6,6 +6,7 @@ task:
   - bfcl_parallel_multiple_structured
   - bfcl_irrelevance_structured
 metadata:
+  description: Single-turn questions that the BFCL authors curated (replies held to a grammar)
   missing_as_zero: true
   weights:
     bfcl_simple_structured: 1

@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_parallel_multiple.yaml
 task: bfcl_parallel_multiple_structured
 dataset_name: bfcl_parallel_multiple_structured
+dataset_kwargs:
+  mode: structured
+metadata:
+  needs: [grammar]

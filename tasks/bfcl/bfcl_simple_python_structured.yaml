@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_simple_python.yaml
 task: bfcl_simple_python_structured
 dataset_name: bfcl_simple_python_structured
+dataset_kwargs:
+  mode: structured
+metadata:
+  needs: [grammar]

@@ -3,6 +3,7 @@ task:
   - bfcl_non_live
   - bfcl_live
 metadata:
+  description: All 13 single-turn categories
   missing_as_zero: true
   weights:
     bfcl_non_live: 10

@@ -3,6 +3,7 @@ task:
   - bfcl_non_live_fc
   - bfcl_live_fc
 metadata:
+  description: All 13 single-turn categories (functions passed as tools)
   missing_as_zero: true
   weights:
     bfcl_non_live_fc: 10

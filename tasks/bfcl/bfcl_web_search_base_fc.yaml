@@ -1,3 +1,7 @@
-include: ../_task_yaml
+include: bfcl_web_search_base.yaml
 task: bfcl_web_search_base_fc
 dataset_name: bfcl_web_search_base_fc
+dataset_kwargs:
+  mode: fc
+metadata:
+  needs: [tools, "key:SERPAPI_API_KEY", "extra:web"]

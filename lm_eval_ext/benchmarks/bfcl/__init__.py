@@ -5,33 +5,31 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lm_eval_ext.api import Benchmark, BenchmarkTask
-from lm_eval_ext.benchmarks.bfcl.categories import Kind, split_task
-from lm_eval_ext.benchmarks.bfcl.options import Options
-from lm_eval_ext.sources.source import Source
+from lm_eval_ext.api import Benchmark, BenchmarkTask, TaskSpec
+from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset, Kind
+from lm_eval_ext.benchmarks.bfcl.options import BfclOptions
 
 if TYPE_CHECKING:
     from lm_eval_ext.results.record import Run
 
-# Module and class, below `exams`. Only the one in use is imported.
-_EXAMS: dict[Kind, tuple[str, str]] = {
-    "simple": ("single_turn", "CallExam"),
-    "multiple": ("single_turn", "CallExam"),
-    "parallel": ("single_turn", "CallExam"),
-    "irrelevance": ("single_turn", "RelevanceExam"),
-    "relevance": ("single_turn", "RelevanceExam"),
-    "v1": ("single_turn", "V1Exam"),
-    "formats": ("format_sensitivity", "FormatExam"),
-    "multi_turn": ("dialogue", "MultiTurnExam"),
-    "memory": ("memory", "MemoryExam"),
-    "web_search": ("web_search", "WebSearchExam"),
+# The module in `tasks` and the class for each kind of task. Only the module in use is imported.
+_TASK_CLASSES: dict[Kind, tuple[str, str]] = {
+    "simple": ("single_turn", "SingleTurnTask"),
+    "multiple": ("single_turn", "SingleTurnTask"),
+    "parallel": ("single_turn", "SingleTurnTask"),
+    "irrelevance": ("single_turn", "RelevanceTask"),
+    "relevance": ("single_turn", "RelevanceTask"),
+    "v1": ("single_turn", "V1Task"),
+    "format_sensitivity": ("format_sensitivity", "FormatSensitivityTask"),
+    "multi_turn": ("dialogue", "MultiTurnTask"),
+    "memory": ("memory", "MemoryTask"),
+    "web_search": ("web_search", "WebSearchTask"),
 }
 
 
-def _open(task: str, source: Source, options: Options) -> BenchmarkTask[Any]:
-    category, mode = split_task(task)
-    module, name = _EXAMS[category.kind]
-    return getattr(import_module(f"{__name__}.exams.{module}"), name)(category, mode, source, options)
+def _load(spec: TaskSpec) -> BenchmarkTask[Any]:
+    module, name = _TASK_CLASSES[spec.dataset.kind]
+    return getattr(import_module(f"{__name__}.tasks.{module}"), name)(spec)
 
 
 def _fetch(folder: Path) -> None:
@@ -46,4 +44,6 @@ def _export(run: "Run", folder: Path) -> Sequence[Path]:
     return export(run, folder)
 
 
-BENCHMARK = Benchmark(Options, _open, _fetch, _export)
+BENCHMARK = Benchmark(
+    "bfcl", _load, BfclDataset, BfclOptions, sample=Path(__file__).parent / "sample", fetch=_fetch, export=_export
+)

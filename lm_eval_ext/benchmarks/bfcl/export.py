@@ -2,23 +2,22 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lm_eval_ext.api import Answer, Scores, Verdict
-from lm_eval_ext.benchmarks.bfcl.categories import Mode, split_task
+from lm_eval_ext.api import Answer, Scores, Settings, Verdict
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import SAVED_ERROR
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import DecodeError
-from lm_eval_ext.benchmarks.bfcl.exams.base import MISSING, BfclExam
-from lm_eval_ext.benchmarks.bfcl.leaderboard import Entry, write_leaderboard
+from lm_eval_ext.benchmarks.bfcl.dataset import Mode
+from lm_eval_ext.benchmarks.bfcl.leaderboard import LeaderboardRow, write_leaderboard
 from lm_eval_ext.benchmarks.bfcl.prompts.system import STYLES
+from lm_eval_ext.benchmarks.bfcl.tasks.base import MISSING_REASONS, BfclTask
 from lm_eval_ext.results.record import Run
-from lm_eval_ext.results.statistics import by_part
 from lm_eval_ext.results.reload import reload_task
+from lm_eval_ext.results.statistics import by_part
 from lm_eval_ext.sources.files import write_text
+from lm_eval_ext.tool_calls.calls import DecodeError
 
 # Upstream counts each way of running a model as a model of its own.
 _SUFFIXES: dict[Mode, str] = {"prompt": "", "fc": "-FC", "structured": "-structured"}
@@ -26,28 +25,32 @@ _SUFFIXES: dict[Mode, str] = {"prompt": "", "fc": "-FC", "structured": "-structu
 
 def export(run: Run, folder: Path) -> list[Path]:
     written = []
-    entries: dict[str, Entry] = defaultdict(Entry)
+    rows: dict[str, LeaderboardRow] = {}
     for record in run.tasks_of("bfcl").values():
-        category, mode = split_task(record.signature.task)
-        exam = reload_task(record)
-        assert isinstance(exam, BfclExam)
-        items = [item for item in exam.items if item.id in record.answers]
-        scores = exam.score(items, [record.answers[item.id] for item in items])
+        task = reload_task(record)
+        assert isinstance(task, BfclTask)
+        dataset, settings = task.dataset, record.signature.options
+        items = [item for item in task.items if item.id in record.answers]
+        scores = task.score(items, [record.answers[item.id] for item in items], settings)
         answers = record.answers
-        if category.kind == "formats":
+        if dataset.kind == "format_sensitivity":
             answers = {key: answer for styles in answers.values() for key, answer in styles.items()}
         name = str(run.record.model.get("name") or "model")
-        name += "" if name.endswith(_SUFFIXES[mode]) else _SUFFIXES[mode]
+        name += "" if name.endswith(_SUFFIXES[dataset.mode]) else _SUFFIXES[dataset.mode]
         model = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-200:].strip("._") or "model"
-        results = [_result_line(exam, key, answers[key]) for key in sorted(answers, key=_number)]
+        results = [_result_line(task, key, answers[key], settings) for key in sorted(answers, key=_number)]
         header = _header(scores)
-        failures = _failure_lines(exam, model, scores.verdicts, answers)
-        written.append(_write(folder / "result" / model / category.folder / category.result_file, results))
-        written.append(_write(folder / "score" / model / category.folder / category.score_file, [header, *failures]))
-        if category.kind != "v1":
-            entries[name].headers[category.name] = header
-            entries[name].marks += [*record.marks, *["partial"] * (len(items) < len(exam.items))]
-    return written + (write_leaderboard(entries, folder / "score") if entries else [])
+        failures = _failure_lines(task, model, scores.verdicts, answers)
+        written.append(_write(folder / "result" / model / dataset.result_folder / dataset.result_file, results))
+        written.append(
+            _write(folder / "score" / model / dataset.result_folder / dataset.score_file, [header, *failures])
+        )
+        if dataset.kind != "v1":
+            row = rows.setdefault(name, LeaderboardRow(name))
+            row.headers[dataset.category] = header
+            row.sizes[dataset.category] = len(task.items)
+            row.marks += [*record.marks, *["partial"] * (len(items) < len(task.items))]
+    return written + (write_leaderboard(list(rows.values()), folder / "score") if rows else [])
 
 
 def _number(key: str) -> int:
@@ -56,15 +59,15 @@ def _number(key: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _result_line(exam: BfclExam[Any], key: str, answer: Answer) -> dict[str, Any]:
-    line = {"idx": _number(key)} if exam.category.kind == "v1" else {"id": key}
-    result, settings = answer["result"], dict(exam.settings())
+def _result_line(task: BfclTask[Any], key: str, answer: Answer, run_settings: Settings) -> dict[str, Any]:
+    line = {"idx": _number(key)} if task.dataset.kind == "v1" else {"id": key}
+    result, settings = answer["result"], dict(run_settings)
     if settings.get("reply_format") == "v1_json":  # The fork saves a reply as a Python call.
         settings["reply_format"], result = "python", f"Not JSON: {result}"
         with suppress(DecodeError):
-            result = str(exam.dialect.decode(answer["result"]))
+            result = str(task.dialect(run_settings).decode(answer["result"]))
     if cause := answer.get("missing"):
-        return {**line, "result": f"{SAVED_ERROR}: {MISSING.get(cause, cause)}", "missing": cause, **settings}
+        return {**line, "result": f"{SAVED_ERROR}: {MISSING_REASONS.get(cause, cause)}", "missing": cause, **settings}
     return {**line, "result": result, **settings}
 
 
@@ -87,12 +90,12 @@ def _counts(verdicts: Sequence[Verdict]) -> dict[str, Any]:
 
 
 def _failure_lines(
-    exam: BfclExam[Any], model: str, verdicts: Iterable[Verdict], answers: Mapping[str, Answer]
+    task: BfclTask[Any], model: str, verdicts: Iterable[Verdict], answers: Mapping[str, Answer]
 ) -> Iterator[dict[str, Any]]:
-    items, category = {item.id: item for item in exam.items}, exam.category
+    items, dataset = {item.id: item for item in task.items}, task.dataset
     for verdict in sorted((verdict for verdict in verdicts if verdict.error), key=lambda verdict: _number(verdict.id)):
         item = items[verdict.unit]
-        if category.is_dialogue:
+        if dataset.is_dialogue:
             fault = {"error_message": verdict.reason, "error_type": verdict.error, "turn": verdict.failed_turn}
             error: dict[str, Any] = {"error": fault}
             prompt, expected = {"question": item.turns}, item.expected
@@ -101,9 +104,9 @@ def _failure_lines(
             prompt = {"question": [item.messages], "function": item.functions}
             expected = [{name: accepted} for name, accepted in item.expected]
         yield {
-            "id": _number(verdict.id) + 1 if category.kind == "v1" else verdict.id,
+            "id": _number(verdict.id) + 1 if dataset.kind == "v1" else verdict.id,
             "model_name": model,
-            "test_category": category.name.removeprefix("v1_"),
+            "test_category": dataset.category.removeprefix("v1_"),
             "valid": False,
             **error,
             "prompt": {"id": verdict.id, **prompt},

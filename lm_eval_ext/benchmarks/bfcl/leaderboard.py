@@ -1,132 +1,183 @@
-"""The leaderboard's six CSV files."""
+"""Writes the six CSV files of the leaderboard."""
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from lm_eval_ext import catalog
+from lm_eval_ext.benchmarks.bfcl.dataset import prompt_mode_tasks
 from lm_eval_ext.benchmarks.bfcl.prompts.system import STYLES
 from lm_eval_ext.results.groups import weigh
 from lm_eval_ext.sources.files import write_text
 
 UNKNOWN = "N/A"
-# The official sizes, by which a live category that did not run still weighs in.
-_LIVE_SIZES = {"live_simple": 258, "live_multiple": 1053, "live_parallel": 16, "live_parallel_multiple": 24}
-
-# By column: `name` is a task or group that must be whole, and `name+` counts what is missing as 0.
-# `#key` is a field of format sensitivity's header. Cost, latency and the like are not known.
-_SPREAD = {
-    "Format Sensitivity Max Delta": "#accuracy_max_delta",
-    "Format Sensitivity Standard Deviation": "#accuracy_std",
-}
-_WEB = {"Web Search Base": "web_search_base", "Web Search No Snippet": "web_search_no_snippet"}
-_MEMORY = {
-    "Memory KV": "memory_kv",
-    "Memory Vector": "memory_vector",
-    "Memory Recursive Summarization": "memory_rec_sum",
-}
-_SHAPES = {"Multiple AST": "multiple", "Parallel AST": "parallel", "Parallel Multiple AST": "parallel_multiple"}
-_LIVE = {title: f"live_{name}" for title, name in {"Simple AST": "simple", **_SHAPES}.items()}
-_TURNS = {
-    title: f"multi_turn_{title.lower().replace(' ', '_')}"
-    for title in ("Base", "Miss Func", "Miss Param", "Long Context")
-}
-
-
-def _titled(prefix: str, columns: Mapping[str, str]) -> dict[str, str]:
-    return {f"{prefix} {title}": source for title, source in columns.items()}
-
-
-_TABLES: dict[str, dict[str, str]] = {
-    "overall": {
-        "Overall Acc": "+",
-        "Model": "@",
-        **dict.fromkeys(("Model Link", "Total Cost ($)"), "?"),
-        **{f"Latency {figure} (s)": "?" for figure in ("Mean", "Standard Deviation", "95th Percentile")},
-        **_titled("Non-Live", {"AST Acc": "non_live", "Simple AST": "simple", **_SHAPES}),
-        **_titled("Live", {"Acc": "live+", **_LIVE}),
-        **_titled("Multi Turn", {"Acc": "multi_turn+", **_TURNS}),
-        "Web Search Acc": "web_search",
-        **_WEB,
-        "Memory Acc": "memory",
-        **_MEMORY,
-        "Relevance Detection": "live_relevance",
-        "Irrelevance Detection": "irrelevance live_irrelevance",
-        **_SPREAD,
-        **dict.fromkeys(("Organization", "License"), "?"),
-    },
-    "non_live": {
-        "Model": "@",
-        "Non-Live Overall Acc": "non_live+",
-        "AST Summary": "non_live",
-        "Simple AST": "simple",
-        **{f"{language} Simple AST": f"simple_{language.lower()}" for language in ("Python", "Java", "JavaScript")},
-        **_SHAPES,
-        "Irrelevance Detection": "irrelevance",
-    },
-    "live": {
-        "Model": "@",
-        "Live Overall Acc": "live+",
-        "AST Summary": "live",
-        **_titled("Python", _LIVE),
-        "Irrelevance Detection": "live_irrelevance",
-        "Relevance Detection": "live_relevance",
-    },
-    "multi_turn": {"Model": "@", "Multi Turn Overall Acc": "multi_turn+", **_TURNS},
-    "agentic": {
-        "Model": "@",
-        "Agentic Overall Acc": "agentic+",
-        "Web Search Summary": "web_search",
-        **_WEB,
-        "Memory Summary": "memory",
-        **_MEMORY,
-    },
-    "format_sensitivity": {
-        "Model": "@",
-        **_SPREAD,
-        **{f"Config {style.official_name}": f"#{style.official_name}" for style in STYLES},
-    },
-}
 
 
 @dataclass
-class Entry:
-    """One model's row."""
+class LeaderboardRow:
+    """The results of one model. The mappings have an entry for each category that ran."""
 
-    # The first line of each category's score file.
+    model: str
+    # The first line of the category's score file.
     headers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The number of items in the whole category, of which a run with `--limit` answered only some.
+    sizes: dict[str, int] = field(default_factory=dict)
     marks: list[str] = field(default_factory=list)
 
-    def cell(self, source: str, name: str) -> str:
-        if source == "@":
-            text = " ".join([*name.split(), *(f"({mark})" for mark in dict.fromkeys(self.marks))])
-            # A spreadsheet would run a cell that begins like a formula.
-            return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
-        if source.startswith("#"):
-            found = self.headers.get("format_sensitivity", {}).get(source[1:], UNKNOWN)
-            return f"{found['accuracy']:.2%}" if isinstance(found, dict) else str(found)
-        parts = [self._accuracy(part) for part in source.split()] if source != "?" else [None]
+    def accuracy(self, name: str, missing_as_zero: bool) -> float | None:
+        """Returns the accuracy of a prompt-mode task or group, whichever mode the model ran in.
+
+        If a category of it did not run, the result is None, unless `missing_as_zero` is set.
+        """
+        tasks = prompt_mode_tasks()
+        # As upstream has it, a category that did not run keeps the weight of its official size.
+        sizes = {task.name: self.sizes.get(category, task.metadata.items or 0) for category, task in tasks.items()}
+        found = {task.name: self.headers[category] for category, task in tasks.items() if category in self.headers}
+        weights = weigh(name, catalog.groups_in(name), sizes).weights
+        if not missing_as_zero and weights.keys() - found.keys():
+            return None
+        return sum(weight * found[task]["accuracy"] for task, weight in weights.items() if task in found)
+
+
+# A column is a function that returns its cell in a row.
+Column = Callable[[LeaderboardRow], str]
+
+
+def _model(row: LeaderboardRow) -> str:
+    text = " ".join([*row.model.split(), *(f"({mark})" for mark in dict.fromkeys(row.marks))])
+    # A spreadsheet would run a cell that begins like a formula.
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _unknown(row: LeaderboardRow) -> str:
+    return UNKNOWN
+
+
+def _accuracy(*names: str, missing_as_zero: bool = False) -> Column:
+    """Returns the column that shows the mean accuracy of the named tasks or groups."""
+
+    def cell(row: LeaderboardRow) -> str:
+        parts = [row.accuracy(name, missing_as_zero) for name in names]
         return UNKNOWN if None in parts else f"{sum(filter(None, parts)) / len(parts):.2%}"
 
-    def _accuracy(self, source: str) -> float | None:
-        sizes = _LIVE_SIZES | {category: header["total_count"] for category, header in self.headers.items()}
-        group = weigh(f"bfcl_{source}".rstrip("_+"), {f"bfcl_{category}": size for category, size in sizes.items()})
-        weights = {task.removeprefix("bfcl_"): weight for task, weight in group.weights.items()}
-        if not source.endswith("+") and (group.missing or weights.keys() - self.headers.keys()):
-            return None
-        return sum(weight * self.headers[name]["accuracy"] for name, weight in weights.items() if name in self.headers)
+    return cell
 
 
-def write_leaderboard(entries: Mapping[str, Entry], folder: Path) -> list[Path]:
+def _overall(name: str) -> Column:
+    return _accuracy(name, missing_as_zero=True)
+
+
+def _format_sensitivity(key: str) -> Column:
+    """Returns the column that shows one field of the header of format sensitivity's score file."""
+
+    def cell(row: LeaderboardRow) -> str:
+        found = row.headers.get("format_sensitivity", {}).get(key, UNKNOWN)
+        return f"{found['accuracy']:.2%}" if isinstance(found, dict) else str(found)
+
+    return cell
+
+
+def _titled(prefix: str, columns: Mapping[str, Column]) -> dict[str, Column]:
+    return {f"{prefix} {title}": column for title, column in columns.items()}
+
+
+_SPREAD = {
+    "Format Sensitivity Max Delta": _format_sensitivity("accuracy_max_delta"),
+    "Format Sensitivity Standard Deviation": _format_sensitivity("accuracy_std"),
+}
+_WEB = {
+    "Web Search Base": _accuracy("bfcl_web_search_base"),
+    "Web Search No Snippet": _accuracy("bfcl_web_search_no_snippet"),
+}
+_MEMORY = {
+    "Memory KV": _accuracy("bfcl_memory_kv"),
+    "Memory Vector": _accuracy("bfcl_memory_vector"),
+    "Memory Recursive Summarization": _accuracy("bfcl_memory_rec_sum"),
+}
+_NON_LIVE = {
+    "Multiple AST": _accuracy("bfcl_multiple"),
+    "Parallel AST": _accuracy("bfcl_parallel"),
+    "Parallel Multiple AST": _accuracy("bfcl_parallel_multiple"),
+}
+_LIVE = {
+    "Simple AST": _accuracy("bfcl_live_simple"),
+    "Multiple AST": _accuracy("bfcl_live_multiple"),
+    "Parallel AST": _accuracy("bfcl_live_parallel"),
+    "Parallel Multiple AST": _accuracy("bfcl_live_parallel_multiple"),
+}
+_MULTI_TURN = {
+    "Base": _accuracy("bfcl_multi_turn_base"),
+    "Miss Func": _accuracy("bfcl_multi_turn_miss_func"),
+    "Miss Param": _accuracy("bfcl_multi_turn_miss_param"),
+    "Long Context": _accuracy("bfcl_multi_turn_long_context"),
+}
+_TABLES: dict[str, dict[str, Column]] = {
+    "overall": {
+        "Overall Acc": _overall("bfcl"),
+        "Model": _model,
+        **dict.fromkeys(("Model Link", "Total Cost ($)"), _unknown),
+        **{f"Latency {figure} (s)": _unknown for figure in ("Mean", "Standard Deviation", "95th Percentile")},
+        "Non-Live AST Acc": _accuracy("bfcl_non_live"),
+        **_titled("Non-Live", {"Simple AST": _accuracy("bfcl_simple"), **_NON_LIVE}),
+        **_titled("Live", {"Acc": _overall("bfcl_live"), **_LIVE}),
+        **_titled("Multi Turn", {"Acc": _overall("bfcl_multi_turn"), **_MULTI_TURN}),
+        "Web Search Acc": _accuracy("bfcl_web_search"),
+        **_WEB,
+        "Memory Acc": _accuracy("bfcl_memory"),
+        **_MEMORY,
+        "Relevance Detection": _accuracy("bfcl_live_relevance"),
+        "Irrelevance Detection": _accuracy("bfcl_irrelevance", "bfcl_live_irrelevance"),
+        **_SPREAD,
+        **dict.fromkeys(("Organization", "License"), _unknown),
+    },
+    "non_live": {
+        "Model": _model,
+        "Non-Live Overall Acc": _overall("bfcl_non_live"),
+        "AST Summary": _accuracy("bfcl_non_live"),
+        "Simple AST": _accuracy("bfcl_simple"),
+        "Python Simple AST": _accuracy("bfcl_simple_python"),
+        "Java Simple AST": _accuracy("bfcl_simple_java"),
+        "JavaScript Simple AST": _accuracy("bfcl_simple_javascript"),
+        **_NON_LIVE,
+        "Irrelevance Detection": _accuracy("bfcl_irrelevance"),
+    },
+    "live": {
+        "Model": _model,
+        "Live Overall Acc": _overall("bfcl_live"),
+        "AST Summary": _accuracy("bfcl_live"),
+        **_titled("Python", _LIVE),
+        "Irrelevance Detection": _accuracy("bfcl_live_irrelevance"),
+        "Relevance Detection": _accuracy("bfcl_live_relevance"),
+    },
+    "multi_turn": {"Model": _model, "Multi Turn Overall Acc": _overall("bfcl_multi_turn"), **_MULTI_TURN},
+    "agentic": {
+        "Model": _model,
+        "Agentic Overall Acc": _overall("bfcl_agentic"),
+        "Web Search Summary": _accuracy("bfcl_web_search"),
+        **_WEB,
+        "Memory Summary": _accuracy("bfcl_memory"),
+        **_MEMORY,
+    },
+    "format_sensitivity": {
+        "Model": _model,
+        **_SPREAD,
+        **{f"Config {style.official_name}": _format_sensitivity(style.official_name) for style in STYLES},
+    },
+}
+
+
+def write_leaderboard(rows: Sequence[LeaderboardRow], folder: Path) -> list[Path]:
+    """Writes each table with its rows ranked by the first column of figures, and returns the files."""
     written = []
     for table, columns in _TABLES.items():
-        rows = [[entry.cell(source, name) for source in columns.values()] for name, entry in entries.items()]
-        first = 1 - list(columns).index("Model")
-        rows.sort(key=lambda row: float(row[first].replace(UNKNOWN, "-1").rstrip("%")), reverse=True)
+        cells = [[column(row) for column in columns.values()] for row in rows]
+        first_figure = 1 - list(columns).index("Model")
+        cells.sort(key=lambda line: float(line[first_figure].replace(UNKNOWN, "-1").rstrip("%")), reverse=True)
         text = io.StringIO()
-        lines = [["Rank", *columns], *([str(rank), *row] for rank, row in enumerate(rows, 1))]
+        lines = [["Rank", *columns], *([str(rank), *line] for rank, line in enumerate(cells, 1))]
         csv.writer(text, lineterminator="\n").writerows(lines)
         written.append(write_text(folder / f"data_{table}.csv", text.getvalue()))
     return written

@@ -1,4 +1,4 @@
-"""What `--metadata '{"bfcl": {...}}'` and `--option` can set."""
+"""The options that a user can set with `--metadata '{"bfcl": {...}}'` or `--option`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,8 +7,8 @@ ReplyFormat = Literal["python", "tool_calls", "parsed", "hermes", "xlam", "llama
 
 
 @dataclass(frozen=True)
-class Options:
-    # None: worked out from the model or from the saved replies.
+class BfclOptions:
+    # If one of these two is None, it is detected from the model's chat template or from the saved replies.
     reply_format: ReplyFormat | None = None
     underscore_to_dot: bool | None = None
     search_url: str = "https://serpapi.com"

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from lm_eval_ext.benchmarks.bfcl.categories import Category
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
 from lm_eval_ext.benchmarks.bfcl.checking.values import check_argument
 from lm_eval_ext.benchmarks.bfcl.data.shapes import Expected, Function
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call
+from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
+from lm_eval_ext.tool_calls.calls import Call
 
 _CHECKERS = {"parallel": "parallel_function_checker_no_order", "multiple": "multiple_function_checker"}
 _ONE = "simple_function_checker"
@@ -15,16 +15,16 @@ _ONE = "simple_function_checker"
 
 @dataclass(frozen=True)
 class CallChecker:
-    category: Category
+    dataset: BfclDataset
     functions: Sequence[Function]
     # From a function's name to the name that the model was shown.
-    spelling: Callable[[str], str] = str
+    shown_name: Callable[[str], str] = str
 
     def check(self, calls: Sequence[Call], expected: Sequence[Expected]) -> Failure | None:
-        checker = _CHECKERS.get(self.category.kind, _ONE)
+        checker = _CHECKERS.get(self.dataset.kind, _ONE)
         if len(calls) != len(expected):
             return Failure(f"{checker}:wrong_count", f"It makes {len(calls)} calls instead of {len(expected)}.")
-        if self.category.kind != "parallel":
+        if self.dataset.kind != "parallel":
             return self._check_one(calls[0], expected[0])
         # Each expected call takes the first that fits, and never gives it back.
         unused = list(calls)
@@ -41,8 +41,8 @@ class CallChecker:
 
     def _check_one(self, call: Call, expected: Expected) -> Failure | None:
         name, accepted = expected
-        if call.name != self.spelling(name):
-            return Failure(f"{_ONE}:wrong_func_name", f"It calls {call.name!r} instead of {self.spelling(name)!r}.")
+        if call.name != self.shown_name(name):
+            return Failure(f"{_ONE}:wrong_func_name", f"It calls {call.name!r} instead of {self.shown_name(name)!r}.")
         schema = next(function for function in self.functions if function["name"] == name)["parameters"]
         for key in schema.get("required") or ():
             if key not in call.arguments:
@@ -50,7 +50,7 @@ class CallChecker:
         for key, value in call.arguments.items():
             if key not in schema["properties"] or key not in accepted:
                 return Failure(f"{_ONE}:unexpected_param", f"'{key}' is not expected.")
-            language, v1 = self.category.language, self.category.kind == "v1"
+            language, v1 = self.dataset.language, self.dataset.kind == "v1"
             if failure := check_argument(key, value, schema["properties"][key], accepted[key], language, v1):
                 return failure
         for key, values in accepted.items():

@@ -26,7 +26,7 @@ def check_multi_turn(item: Dialogue, result: Any, dialect: Dialect, fresh: Calla
 def _replay(item: Dialogue, result: list[Any], dialect: Dialect, model: Toolbox, answer: Toolbox) -> Failure | None:
     seen: Counter[str] = Counter()
     for turn, (steps, expected) in enumerate(zip(result, item.expected, strict=False)):
-        calls = [call for step in _steps(steps) for call in dialect.executable(step)]
+        calls = [call for step in _steps(steps) for call in dialect.executable_calls(step)]
         seen.update(map(model.run, calls))
         wanted = Counter(map(answer.run, answer_calls(expected)))
         if not expected:
@@ -44,7 +44,7 @@ def _replay(item: Dialogue, result: list[Any], dialect: Dialect, model: Toolbox,
 def check_final_answer(item: Dialogue, result: Any, dialect: Dialect) -> Failure | None:
     if not isinstance(result, list) or len(result) != 1:
         return Failure("agentic:inference_error", "The result is not a list of one turn.", 0)
-    last = next((step for step in reversed(_steps(result[0])) if not dialect.executable(step)), None)
+    last = next((step for step in reversed(_steps(result[0])) if not dialect.executable_calls(step)), None)
     if not last:
         return Failure("agentic:no_last_message", "It never answered in words.", 0)
     words = _plain(str(last[0] if isinstance(last, list) else last))

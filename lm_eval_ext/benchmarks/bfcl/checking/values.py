@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.categories import Language
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
 from lm_eval_ext.benchmarks.bfcl.checking.typed_text import java_value, javascript_value
 from lm_eval_ext.benchmarks.bfcl.data.types import TYPES
+from lm_eval_ext.benchmarks.bfcl.dataset import Language
 
 _IGNORED = str.maketrans("", "", " ,./-_*^")
 _CONVERTERS = {"java": (java_value, "type_error:java"), "javascript": (javascript_value, "type_error:js")}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from lm_eval_ext.benchmarks.bfcl.categories import V1_FILE
 from lm_eval_ext.benchmarks.bfcl.data.wheel import WHEEL, obtain_wheel
+from lm_eval_ext.benchmarks.bfcl.dataset import V1_FILE
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.download import download, github
 from lm_eval_ext.sources.files import Readable

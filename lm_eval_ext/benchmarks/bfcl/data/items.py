@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lm_eval_ext.api import Message
-from lm_eval_ext.benchmarks.bfcl.categories import Category
 from lm_eval_ext.benchmarks.bfcl.data import shapes
 from lm_eval_ext.benchmarks.bfcl.data.corpus import Corpus
 from lm_eval_ext.benchmarks.bfcl.data.shapes import Expected, Function
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, DecodeError
+from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
 from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_answer_call
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import MODULES, SIMULATORS
 from lm_eval_ext.errors import InputError
@@ -18,6 +17,7 @@ from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import Readable
 from lm_eval_ext.sources.ids import by_id
 from lm_eval_ext.sources.records import Row, read_json_rows
+from lm_eval_ext.tool_calls.calls import Call, DecodeError
 
 
 @dataclass(frozen=True)
@@ -48,21 +48,21 @@ def content_digest(items: Iterable[Question | Dialogue]) -> str:
     return digest(marshal.dumps([vars(item) for item in sorted(items, key=lambda item: item.id)], 2))
 
 
-def read_questions(corpus: Corpus, category: Category) -> list[Question]:
+def read_questions(corpus: Corpus, dataset: BfclDataset) -> list[Question]:
     questions = []
-    for key, row, answer in _paired(corpus, category, answered=not category.kind.endswith("relevance")):
+    for key, row, answer in _paired(corpus, dataset, answered=not dataset.kind.endswith("relevance")):
         turns = shapes.turns(row)
         if len(turns) != 1:
-            raise row.error(f"{category.name} takes one turn, and 'question' has {len(turns)}.")
-        functions = shapes.functions(row, row["function"], category.language)
-        expected = shapes.expected(answer, answer["ground_truth"], functions, category) if answer else []
+            raise row.error(f"{dataset.category} takes one turn, and 'question' has {len(turns)}.")
+        functions = shapes.functions(row, row["function"], dataset.language)
+        expected = shapes.expected(answer, answer["ground_truth"], functions, dataset) if answer else []
         questions.append(Question(key, turns[0], functions, expected))
     return questions
 
 
-def read_v1_questions(corpus: Corpus, category: Category) -> list[Question]:
+def read_v1_questions(corpus: Corpus, dataset: BfclDataset) -> list[Question]:
     """Questions and answers have no ids, and are matched by their place."""
-    rows, answers = (_rows(corpus.file(f"{folder}{category.data_file}")) for folder in ("", "possible_answer/"))
+    rows, answers = (_rows(corpus.file(f"{folder}{dataset.data_file}")) for folder in ("", "possible_answer/"))
     if len(rows) != len(answers):
         raise InputError(f"{answers[0].path} has {len(answers)} answers for {len(rows)} questions. Give one for each.")
     questions = []
@@ -72,15 +72,15 @@ def read_v1_questions(corpus: Corpus, category: Category) -> list[Question]:
             raise row.error(f"v1 offers one function, and this line has {len(functions)}.")
         # v1 takes the name from the question, and one official answer has another.
         given = [{functions[0]["name"]: accepted} for accepted in answer.fields.values()]
-        expected = shapes.expected(answer, given, functions, category)
+        expected = shapes.expected(answer, given, functions, dataset)
         questions.append(Question(f"simple_{number}", shapes.turns(row)[0], functions, expected))
     return questions
 
 
-def read_multi_turn(corpus: Corpus, category: Category) -> list[Dialogue]:
+def read_multi_turn(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
     docs: dict[str, list[Function]] = {}
     dialogues = []
-    for key, row, answer in _paired(corpus, category):
+    for key, row, answer in _paired(corpus, dataset):
         assert answer
         classes = shapes.field(row, "involved_classes", list[str])
         if unknown := [name for name in classes if name not in SIMULATORS]:
@@ -112,21 +112,21 @@ def answer_calls(texts: Sequence[str]) -> list[Call]:
     return [decode_answer_call(text) for text in texts]
 
 
-def read_agentic(corpus: Corpus, category: Category) -> list[Dialogue]:
+def read_agentic(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
     """Memory's three categories share one file, as do the two of web search. Each gives the ids its own name."""
-    functions = _tool_docs(corpus, agentic_class(category))
+    functions = _tool_docs(corpus, tool_class(dataset))
     dialogues = []
-    for key, row, answer in _paired(corpus, category):
+    for key, row, answer in _paired(corpus, dataset):
         assert answer
         turns, accepted = shapes.turns(row), shapes.field(answer, "ground_truth", list[str])
         if len(turns) != 1:
-            raise row.error(f"{category.name} takes one turn, and 'question' has {len(turns)}.")
+            raise row.error(f"{dataset.category} takes one turn, and 'question' has {len(turns)}.")
         if not accepted or not all(text.strip() for text in accepted):
             raise answer.error("'ground_truth' must list at least one answer, and none may be blank.")
-        scenario = row.text("scenario") if category.kind == "memory" else ""
+        scenario = row.text("scenario") if dataset.kind == "memory" else ""
         if scenario and not scenario.replace("-", "_").isidentifier():
             raise row.error("'scenario' names a file, so it may hold only letters, digits, '-' and '_'.")
-        own_id = key.replace(category.kind, category.name, 1)
+        own_id = key.replace(dataset.kind, dataset.category, 1)
         dialogues.append(Dialogue(own_id, turns, functions, accepted, scenario=scenario))
     return dialogues
 
@@ -139,8 +139,11 @@ def read_memory_setup(corpus: Corpus, question: Dialogue) -> list[Dialogue]:
     ]
 
 
-def agentic_class(category: Category) -> str:
-    return category.name.replace("memory", "MemoryAPI") if category.kind == "memory" else "WebSearchAPI"
+def tool_class(dataset: BfclDataset) -> str:
+    """Returns the name of the class whose methods a memory or web search task offers."""
+    if dataset.tool_class is None:
+        raise InputError(f"The task file of {dataset.category} must set 'tool_class' in dataset_kwargs.")
+    return dataset.tool_class
 
 
 def _tool_docs(corpus: Corpus, class_name: str) -> list[Function]:
@@ -148,14 +151,14 @@ def _tool_docs(corpus: Corpus, class_name: str) -> list[Function]:
     return [function for row in rows for function in shapes.functions(row, row.fields, "python")]
 
 
-def _paired(corpus: Corpus, category: Category, answered: bool = True) -> Iterable[tuple[str, Row, Row | None]]:
-    rows = _by_id(corpus.file(category.data_file))
+def _paired(corpus: Corpus, dataset: BfclDataset, answered: bool = True) -> Iterable[tuple[str, Row, Row | None]]:
+    rows = _by_id(corpus.file(dataset.data_file))
     if not answered:
         return [(key, row, None) for key, row in rows.items()]
     try:
-        path = corpus.file(f"possible_answer/{category.data_file}")
+        path = corpus.file(f"possible_answer/{dataset.data_file}")
     except InputError as error:  # Questions without their answers are a mistake, which no group may skip.
-        raise InputError(f"{category.name} needs its answers. {error}") from None
+        raise InputError(f"{dataset.category} needs its answers. {error}") from None
     answers = _by_id(path)
     if unanswered := [key for key in rows if key not in answers]:
         raise rows[unanswered[0]].error(f"'{unanswered[0]}' has no answer in {path}. Add one.")

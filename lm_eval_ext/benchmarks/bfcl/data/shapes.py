@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypedDict
 
 import msgspec
 
-from lm_eval_ext.benchmarks.bfcl.categories import Category, Language
 from lm_eval_ext.benchmarks.bfcl.data.types import TYPES
+from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset, Language
 from lm_eval_ext.sources.records import Row
 
 # `name`, `description`, and `parameters` with `properties` and `required`.
@@ -84,12 +84,14 @@ def functions(row: Row, given: Any, language: Language) -> list[Function]:
     return given
 
 
-def expected(row: Row, given: Any, offered: Sequence[Function], category: Category) -> list[Expected]:
+def expected(row: Row, given: Any, offered: Sequence[Function], dataset: BfclDataset) -> list[Expected]:
     calls = _convert(row, "ground_truth", given, list[dict[str, dict[str, list]]])
     if not calls or any(len(call) != 1 for call in calls):
         raise row.error("'ground_truth' must list calls, each as {function: {parameter: [accepted values]}}.")
-    if len(calls) > 1 and category.kind != "parallel":
-        raise row.error(f"{category.name} takes one call, and this answer has {len(calls)}. Use a parallel category.")
+    if len(calls) > 1 and dataset.kind != "parallel":
+        raise row.error(
+            f"{dataset.category} takes one call, and this answer has {len(calls)}. Use a parallel category."
+        )
     pairs = [pair for call in calls for pair in call.items()]
     schemas = {function["name"]: function["parameters"]["properties"] for function in offered}
     for name, answer in pairs:
@@ -97,7 +99,7 @@ def expected(row: Row, given: Any, offered: Sequence[Function], category: Catego
             raise row.error(f"the answer calls '{name}', and the question offers only: {', '.join(schemas)}.")
         for key, accepted in answer.items():
             # The checker would take such text for a variable's name, and fail the right number.
-            numeric = TYPES[category.language].get(schemas[name].get(key, {}).get("type")) in (int, float)
+            numeric = TYPES[dataset.language].get(schemas[name].get(key, {}).get("type")) in (int, float)
             given = [value for value in accepted if value != ""] if numeric else []
             if given and all(isinstance(value, str) and _NUMERAL.fullmatch(value) for value in given):
                 raise row.error(f"'{key}' is a number, and its answer is the text {given[0]!r}. Remove the quotes.")

@@ -1,6 +1,6 @@
 """The parameter types of each language, and the Python type of their values."""
 
-from lm_eval_ext.benchmarks.bfcl.categories import Language
+from lm_eval_ext.benchmarks.bfcl.dataset import Language
 
 TYPES: dict[Language, dict[str, type]] = {
     # `number` and `object` are JSON Schema's names, which people's own functions use.

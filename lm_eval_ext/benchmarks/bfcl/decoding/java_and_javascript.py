@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, DecodeError, Refused, WrongShape
+from lm_eval_ext.tool_calls.calls import Call, DecodeError, UnsafeCall, WrongShape
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -46,7 +46,7 @@ def _parser(language: str) -> "Parser":
 
 def _parse(language: str, text: str) -> "Node":
     if len(text) > MAX_SOURCE_CHARACTERS:
-        raise Refused(f"it is longer than {MAX_SOURCE_CHARACTERS} characters")
+        raise UnsafeCall(f"it is longer than {MAX_SOURCE_CHARACTERS} characters")
     root = _parser(language).parse(text[1:-1].encode()).root_node
     # A missing token, such as the semicolon, is no error.
     if root.has_error and any(node.is_error for node in _descendants(root)):

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 from xml.etree import ElementTree
 
-from lm_eval_ext.benchmarks.bfcl.decoding.arithmetic import checked_size
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, DecodeError
-from lm_eval_ext.benchmarks.bfcl.decoding.native import as_calls, between
 from lm_eval_ext.sources.syntax import expression
+from lm_eval_ext.tool_calls.arithmetic import checked_size
+from lm_eval_ext.tool_calls.calls import Call, DecodeError
+from lm_eval_ext.tool_calls.json_formats import as_calls, between
 
 
 def _literal(text: str) -> Any:

@@ -5,62 +5,62 @@ from dataclasses import dataclass
 from typing import Any
 
 from lm_eval_ext.api import Message, Prompt, Reply
-from lm_eval_ext.benchmarks.bfcl.categories import Language
 from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call
+from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
-from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools, with_notes
-from lm_eval_ext.benchmarks.bfcl.prompts.system import USUAL, Style, system_prompt, under_system
+from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools, with_language_notes
+from lm_eval_ext.benchmarks.bfcl.prompts.system import DEFAULT_STYLE, PromptStyle, prepend_system, system_prompt
 from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import call_id, calls_message, saved_form
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
-
-MAX_NEW_TOKENS = 4096
+from lm_eval_ext.tool_calls.calls import Call
 
 
 @dataclass(frozen=True)
-class Channel:
+class CallProtocol:
     """How this run's model is spoken to."""
 
     wording: Wording
     dialect: Dialect
     # Functions are passed as tools, and there is no system prompt.
-    native: bool = False
-    api: bool = False
+    passes_tools: bool = False
+    chat_api: bool = False
     # Earlier calls go back as `tool_calls`, and not as the text that the model wrote.
-    lists_calls: bool = False
+    resends_tool_calls: bool = False
 
-    def result(self, reply: Reply) -> Any:
+    def saved_result(self, reply: Reply) -> Any:
         """The reply as upstream's result files hold it."""
         if reply.tool_calls:
             return [{call.name: call.arguments} for call in reply.tool_calls]
-        return saved_form(reply.text, self.dialect.reply_format) if self.native and not self.api else reply.text
+        return (
+            saved_form(reply.text, self.dialect.reply_format) if self.passes_tools and not self.chat_api else reply.text
+        )
 
 
-class Chat:
+class ChatHistory:
     def __init__(
         self,
-        channel: Channel,
+        protocol: CallProtocol,
         opening: Sequence[Message],
         functions: Sequence[Function],
         language: Language = "python",
-        style: Style = USUAL,
+        style: PromptStyle = DEFAULT_STYLE,
     ) -> None:
-        self.channel = channel
-        noted = with_notes(functions, language, channel.wording)
-        self.tools = self._tools(noted) if channel.native else []
+        self.protocol = protocol
+        noted = with_language_notes(functions, language, protocol.wording)
+        self.tools = self._tools(noted) if protocol.passes_tools else []
         opening = _sendable(opening)  # It may quote a memory that the model wrote.
         self.messages = list(opening)
-        if not channel.native:
-            self.messages = under_system(system_prompt(noted, channel.wording, style), opening)
+        if not protocol.passes_tools:
+            self.messages = prepend_system(system_prompt(noted, protocol.wording, style), opening)
         self.calls = 0
 
     def prompt(self, constraint: Mapping[str, Any] | None = None) -> Prompt:
-        return Prompt(list(self.messages), MAX_NEW_TOKENS, tools=self.tools, constraint=constraint)
+        return Prompt(list(self.messages), tools=self.tools, constraint=constraint)
 
     def offer(self, functions: Sequence[Function]) -> None:
         """Functions that were withheld until now. Only an API's tools grow; other models read them in a message."""
-        text = self.channel.wording["more_functions"]
-        if self.channel.native and self.channel.api:
+        text = self.protocol.wording["more_functions"]
+        if self.protocol.passes_tools and self.protocol.chat_api:
             self.tools = [*self.tools, *self._tools(functions)]
         else:
             text = f"{list(functions)}\n{text}"
@@ -68,27 +68,27 @@ class Chat:
 
     def add(self, reply: Reply, calls: Sequence[Call], results: Sequence[str]) -> None:
         """One step: what the model said, and what its calls gave."""
-        channel = self.channel
+        protocol = self.protocol
         ids = [call.id for call in reply.tool_calls] or [call_id(self.calls + n) for n in range(len(calls))]
         self.calls += len(calls)
         said: dict[str, Any] = {"role": "assistant", "content": reply.text}
-        if calls and channel.lists_calls:
+        if calls and protocol.resends_tool_calls:
             said = calls_message(calls, ids, reply.text if reply.tool_calls else "")
-        if reply.thinking and not channel.api:
+        if reply.thinking and not protocol.chat_api:
             said["reasoning_content"] = reply.thinking
         answers = [
             {"role": "tool", "name": str(call.name), "tool_call_id": key, "content": result}
-            if channel.native
+            if protocol.passes_tools
             else {"role": "tool", "name": str(call), "content": result}
             for call, key, result in zip(calls, ids, results, strict=False)
         ]
         # An API takes tool messages only in answer to its own `tool_calls`.
-        if answers and channel.api and not channel.native:
+        if answers and protocol.chat_api and not protocol.passes_tools:
             answers = [{"role": "user", "content": repr(answers)}]
         self.messages += _sendable([said, *answers])
 
     def _tools(self, functions: Sequence[Function]) -> list[Mapping[str, Any]]:
-        return as_tools(functions, self.channel.dialect.spelling, self.channel.wording)
+        return as_tools(functions, self.protocol.dialect.shown_name, self.protocol.wording)
 
 
 def _sendable(value: Any) -> Any:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.categories import Language
 from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
+from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
 
 Schema = Mapping[str, Any]
@@ -15,7 +15,7 @@ _JSON_TYPES = {"float": "number", "dict": "object", "tuple": "array"} | {
 _PYTHON_TYPES = {"string": "str", "number": "float", "integer": "int", "boolean": "bool", "object": "dict"}
 
 
-def with_notes(functions: Sequence[Function], language: Language, wording: Wording) -> list[Function]:
+def with_language_notes(functions: Sequence[Function], language: Language, wording: Wording) -> list[Function]:
     noted = [{**f, "description": f["description"] + wording[f"{language}.note"]} for f in functions]
     for function in noted if language != "python" else ():
         given = function["parameters"]
@@ -35,7 +35,7 @@ def _as_text(schema: Schema, language: Language, wording: Wording) -> Schema:
     return shown | {"description": schema.get("description", "") + note, "type": "string"}
 
 
-def as_tools(functions: Sequence[Function], spelling: Callable[[str], str], wording: Wording) -> list[Schema]:
+def as_tools(functions: Sequence[Function], shown_name: Callable[[str], str], wording: Wording) -> list[Schema]:
     """OpenAI's shape, with the type names of JSON Schema."""
 
     def converted(schema: Schema, named: bool = True) -> Schema:
@@ -53,7 +53,7 @@ def as_tools(functions: Sequence[Function], spelling: Callable[[str], str], word
             "type": "function",
             "function": {
                 **f,
-                "name": spelling(f["name"]),
+                "name": shown_name(f["name"]),
                 "parameters": converted({**f["parameters"], "type": "dict"}),
             },
         }

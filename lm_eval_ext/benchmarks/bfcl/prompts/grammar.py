@@ -8,9 +8,9 @@ import keyword
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.categories import Language
 from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
 from lm_eval_ext.benchmarks.bfcl.data.types import TYPES
+from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.errors import InputError
 
 Schema = Mapping[str, Any]

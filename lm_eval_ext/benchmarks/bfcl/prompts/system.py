@@ -11,7 +11,7 @@ from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
 
 
 @dataclass(frozen=True)
-class Style:
+class PromptStyle:
     reply: str = "python"
     tagged: bool = False
     docs: str = "json"
@@ -31,16 +31,16 @@ class Style:
         return "_".join([self.reply, *["tagged"] * self.tagged, f"{self.docs}docs", *unusual])
 
 
-USUAL = Style()
+DEFAULT_STYLE = PromptStyle()
 _REPLIES = ("python", "json", "verbose_xml", "concise_xml")
 STYLES = [
-    *(Style(*choice) for choice in product(_REPLIES, (True, False), ("python", "xml", "json"))),
-    Style(layout="markdown"),
-    Style(voice="experimental"),
+    *(PromptStyle(*choice) for choice in product(_REPLIES, (True, False), ("python", "xml", "json"))),
+    PromptStyle(layout="markdown"),
+    PromptStyle(voice="experimental"),
 ]
 
 
-def system_prompt(functions: Sequence[Function], wording: Wording, style: Style = USUAL) -> str:
+def system_prompt(functions: Sequence[Function], wording: Wording, style: PromptStyle = DEFAULT_STYLE) -> str:
     voice = style.voice
     return wording[f"layout.{style.layout}"].format(
         persona=wording[f"{voice}.persona"],
@@ -56,7 +56,7 @@ def system_prompt(functions: Sequence[Function], wording: Wording, style: Style 
     )
 
 
-def under_system(text: str, messages: Sequence[Message]) -> list[Message]:
+def prepend_system(text: str, messages: Sequence[Message]) -> list[Message]:
     """`text` goes before any system message that is already there."""
     if messages[0]["role"] == "system":
         return [{"role": "system", "content": f"{text}\n\n{messages[0]['content']}"}, *messages[1:]]

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from lm_eval_ext.api import Message
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, too_deep
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
-from lm_eval_ext.benchmarks.bfcl.decoding.native import MISTRAL_MARK, parse_mistral, without_end_marks
+from lm_eval_ext.benchmarks.bfcl.decoding.json_calls import MISTRAL_TOKEN, parse_mistral, strip_special_tokens
 from lm_eval_ext.benchmarks.bfcl.options import ReplyFormat
+from lm_eval_ext.tool_calls.calls import Call, too_deep
 
 _NAME = "probe_tool"
 _SCHEMA = {"type": "object", "properties": {"x": {"type": "integer", "description": "-"}}, "required": ["x"]}
 _TOOLS = [{"type": "function", "function": {"name": _NAME, "description": "-", "parameters": _SCHEMA}}]
 _USER = {"role": "user", "content": "-"}
 # For templates that explain the format to the model, and do not write calls themselves.
-_MARKS: dict[ReplyFormat, tuple[str, ...]] = {
+_FORMAT_HINTS: dict[ReplyFormat, tuple[str, ...]] = {
     "hermes": ("<tool_call>", '"arguments"'),
     "parsed": ("[AVAILABLE_TOOLS]",),
     "llama31": ('{"name": function name, "parameters"',),
@@ -39,7 +39,7 @@ def call_id(number: int) -> str:
 
 def saved_form(text: str, reply_format: ReplyFormat) -> Any:
     """A local model's reply to a prompt with tools, as upstream's result files hold it."""
-    result = parse_mistral(text) if reply_format == "parsed" else without_end_marks(text)
+    result = parse_mistral(text) if reply_format == "parsed" else strip_special_tokens(text)
     return text if too_deep(result) else result
 
 
@@ -66,13 +66,13 @@ class ToolTemplate:
         called = self._text(calls_message([call], [call_id(0)]))
         if "731" not in called:
             shown = self._text()
-            return next((name for name, marks in _MARKS.items() if all(mark in shown for mark in marks)), None)
+            return next((name for name, marks in _FORMAT_HINTS.items() if all(mark in shown for mark in marks)), None)
         spoken = self._text({"role": "assistant", "content": "§"})
         start, end = _agreeing(called, spoken), _agreeing(called[::-1], spoken[::-1])
         written = called[start : len(called) - end]
         formats: tuple[ReplyFormat, ...] = ("hermes", "xlam", "llama31", "python")
-        for name in ("parsed",) if MISTRAL_MARK in written else formats:
-            if Dialect(name).executable(saved_form(written, name)) == [call]:
+        for name in ("parsed",) if MISTRAL_TOKEN in written else formats:
+            if Dialect(name).executable_calls(saved_form(written, name)) == [call]:
                 return name
         return None
 

@@ -10,7 +10,7 @@ from functools import cache
 from inspect import signature
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call
+from lm_eval_ext.tool_calls.calls import Call
 
 MAX_CALLS = 10_000
 MAX_DIGITS = 4000
@@ -22,7 +22,7 @@ class Toolbox:
     def __init__(self, instances: Mapping[str, Any], error_prefix: str = "") -> None:
         self.instances = instances
         self.error_prefix = error_prefix
-        self.calls, self.max_calls = 0, MAX_CALLS
+        self.calls = 0
         self.owners = {
             name: instance
             for instance in instances.values()
@@ -30,13 +30,13 @@ class Toolbox:
             if callable(member) and not name.startswith("_")
         }
 
-    def run(self, call: Call) -> str:
+    def run(self, call: Call, max_calls: int = MAX_CALLS) -> str:
         """The result as the model reads it."""
         # The mathematical tools set the precision of the whole process.
         mpmath = sys.modules["mpmath"] if "MathAPI" in self.instances else None
         with decimal.localcontext(), mpmath.workdps(15) if mpmath else nullcontext():
             try:
-                return _shown(self._value(call))
+                return _shown(self._value(call, max_calls))
             except Exception as error:  # A simulator's complaint about its arguments is its answer.
                 return f"{self.error_prefix}{error}"
 
@@ -50,17 +50,17 @@ class Toolbox:
                 return f"{name}.{attribute}"
         return None
 
-    def _value(self, given: Any) -> Any:
+    def _value(self, given: Any, max_calls: int) -> Any:
         if isinstance(given, dict):
-            return {key: self._value(value) for key, value in given.items()}
+            return {key: self._value(value, max_calls) for key, value in given.items()}
         if not isinstance(given, Call):
             return deepcopy(given)
         self.calls += 1
-        if self.calls > self.max_calls:
-            raise ValueError(f"a conversation may make {self.max_calls} calls")
+        if self.calls > max_calls:
+            raise ValueError(f"a conversation may make {max_calls} calls")
         if not isinstance(given.name, str) or given.name not in self.owners:
             raise NameError(f"name '{str(given.name).partition('.')[0]}' is not defined")
-        owner, arguments = self.owners[given.name], self._value(given.arguments)
+        owner, arguments = self.owners[given.name], self._value(given.arguments, max_calls)
         if given.name in _TOO_COSTLY and _TOO_COSTLY[given.name](owner, arguments):
             raise ValueError("the result would be too large")
         defaults = _list_defaults(getattr(type(owner), given.name), len(given.positional))

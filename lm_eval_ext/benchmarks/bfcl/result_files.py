@@ -6,47 +6,57 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
-from lm_eval_ext.benchmarks.bfcl.categories import CATEGORIES, Category
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import DecodeError, too_deep
-from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPTED, Decoder, Dialect, best_native_format, readable
+from lm_eval_ext import catalog
+from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset, prompt_mode_tasks
+from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialect, best_native_format, count_decodable
 from lm_eval_ext.benchmarks.bfcl.options import ReplyFormat
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.ids import by_id
 from lm_eval_ext.sources.records import Row, read_json_rows
+from lm_eval_ext.tool_calls.calls import DecodeError, too_deep
+from lm_eval_ext.tool_calls.decoding import CallDecoder
 
 # So many replies are tried in each format.
-EVIDENCE = 200
+REPLIES_TO_TRY = 200
 # Nearly every reply to these is a call, so they show a model's format best.
-_TELLING = ("simple_python", "multiple", "live_simple", "parallel", "parallel_multiple", "live_multiple")
+_CALLING_TASKS = (
+    "bfcl_simple_python",
+    "bfcl_multiple",
+    "bfcl_live_simple",
+    "bfcl_parallel",
+    "bfcl_parallel_multiple",
+    "bfcl_live_multiple",
+)
 
 
-def find_result_file(path: Path, category: Category) -> Path:
+def find_result_file(path: Path, dataset: BfclDataset) -> Path:
     if path.is_dir():
-        found = _result_files(path).get(category.result_file.casefold(), [])
+        found = _result_files(path).get(dataset.result_file.casefold(), [])
         if len(found) > 1:
             raise InputError(f"{path} holds several models' results ({found[0]}, {found[1]}). Name one model's folder.")
         if not found:
-            raise Unavailable(f"{path} holds no {category.result_file}.")
+            raise Unavailable(f"{path} holds no {dataset.result_file}.")
         return found[0]
-    others = (other for other in CATEGORIES.values() if other is not category)
-    if named := next((other for other in others if other.result_file == path.name), None):
-        raise Unavailable(f"{path} holds the results of bfcl_{named.name}, not of bfcl_{category.name}.")
+    if path.name != dataset.result_file and path.name.endswith("_result.json"):
+        for other in prompt_mode_tasks().values():
+            if other.dataset.result_file == path.name:
+                raise Unavailable(f"{path} holds the results of {other.name}, not of bfcl_{dataset.category}.")
     return path
 
 
-def read_results(path: Path, category: Category) -> dict[str, Row]:
+def read_results(path: Path, dataset: BfclDataset) -> dict[str, Row]:
     rows = read_json_rows(path)
     if not rows:
         raise InputError(f"{path} is empty. It needs one line for each item, with 'id' and 'result'.")
-    if category.kind == "v1":
+    if dataset.kind == "v1":
         # Without `idx`, upstream goes by the order of the lines.
         numbered = by_id(rows, "idx") if "idx" in rows[0] else {str(place): row for place, row in enumerate(rows)}
         return {f"simple_{number}": row for number, row in numbered.items()}
     found = by_id(rows)
-    if path.name != category.result_file:  # A file of any name may hold several categories.
-        found = {key: row for key, row in found.items() if key.partition(":")[0].rpartition("_")[0] == category.name}
+    if path.name != dataset.result_file:  # A file of any name may hold several categories.
+        found = {key: row for key, row in found.items() if key.partition(":")[0].rpartition("_")[0] == dataset.category}
         if not found:
-            raise Unavailable(f"{path} has no id of {category.name}. Its first is '{rows[0]['id']}'.")
+            raise Unavailable(f"{path} has no id of {dataset.category}. Its first is '{rows[0]['id']}'.")
     return found
 
 
@@ -66,43 +76,43 @@ def recorded_dialect(row: Row) -> Dialect | None:
     return Dialect(row["reply_format"], row.get("underscore_to_dot") is True)
 
 
-def work_out_format(path: Path, steps: Sequence[Any], prompted: Decoder, native: bool) -> ReplyFormat:
+def detect_format(path: Path, replies: Sequence[Any], prompt_decoder: CallDecoder, passes_tools: bool) -> ReplyFormat:
     """One format for a whole folder, since a category without calls cannot show its own."""
     files = _result_files(path) if path.is_dir() else {}
-    for name in _TELLING:
-        for file in files.get(CATEGORIES[name].result_file.casefold(), [])[:1]:
-            if found := _format_of_file(file, file.stat().st_mtime_ns, native):
+    for name in _CALLING_TASKS if files else ():
+        for file in files.get(catalog.definition(name).dataset.result_file.casefold(), [])[:1]:
+            if found := _format_of_file(file, file.stat().st_mtime_ns, passes_tools):
                 return found
-    return _format_of(steps, prompted, native) or "python"
+    return _format_of(replies, prompt_decoder, passes_tools) or "python"
 
 
-def writes_underscores(steps: Iterable[Any], reply_format: ReplyFormat, names: Collection[str]) -> bool:
+def writes_underscores(replies: Iterable[Any], reply_format: ReplyFormat, names: Collection[str]) -> bool:
     """Whether `a.b` is written `a_b` more often than not. Only a model that was given tools is shown that name."""
     votes = {name.replace(".", "_"): 1 for name in names if "." in name}
     votes |= {name: -("." in name) for name in names}
     balance = 0
-    for step in steps if reply_format != "python" else ():
+    for reply in replies if reply_format != "python" else ():
         with suppress(DecodeError):
-            balance += sum(votes.get(str(call.name), 0) for call in Dialect(reply_format).decode(step))
+            balance += sum(votes.get(str(call.name), 0) for call in Dialect(reply_format).decode(reply))
     return balance > 0
 
 
 @lru_cache(maxsize=8)
-def _format_of_file(path: Path, changed: int, native: bool) -> ReplyFormat | None:
+def _format_of_file(path: Path, changed: int, passes_tools: bool) -> ReplyFormat | None:
     results = [answer_of(row)["result"] for row in read_json_rows(path)]
-    return _format_of(results, PROMPTED["python"], native)
+    return _format_of(results, PROMPT_DECODERS["python"], passes_tools)
 
 
-def _format_of(steps: Sequence[Any], prompted: Decoder, native: bool) -> ReplyFormat | None:
-    steps = steps[:: len(steps) // EVIDENCE + 1]
-    as_prompted = readable(steps, "python", prompted)
-    if 2 * as_prompted > len(steps):
+def _format_of(replies: Sequence[Any], prompt_decoder: CallDecoder, passes_tools: bool) -> ReplyFormat | None:
+    replies = replies[:: len(replies) // REPLIES_TO_TRY + 1]
+    as_prompted = count_decodable(replies, "python", prompt_decoder)
+    if 2 * as_prompted > len(replies):
         return "python"
-    other, count = best_native_format(steps)
+    other, count = best_native_format(replies)
     # A weak model in prompt mode writes some JSON too.
-    if count > as_prompted * (1 if native else 2):
+    if count > as_prompted * (1 if passes_tools else 2):
         return other
-    if not as_prompted and any(isinstance(step, list) for step in steps):
+    if not as_prompted and any(isinstance(reply, list) for reply in replies):
         return "tool_calls"
     return "python" if as_prompted else None
 

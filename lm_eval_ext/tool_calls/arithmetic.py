@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import MAX_REPLY_CHARACTERS, DecodeError, Refused
+from lm_eval_ext.tool_calls.calls import MAX_REPLY_CHARACTERS, DecodeError, UnsafeCall
 
 MAX_BITS = 4096
 _BINARY: dict[type, Callable[[Any, Any], Any]] = {
@@ -33,7 +33,7 @@ _UNARY: dict[type, Callable[[Any], Any]] = {
 _COLLECTIONS: dict[type, type] = {ast.List: list, ast.Tuple: tuple, ast.Set: set}
 
 
-class Arithmetic:
+class LiteralEvaluator:
     """One for each reply, since all that it repeats, as in `[0] * 9`, shares one allowance."""
 
     def __init__(self) -> None:
@@ -58,24 +58,24 @@ class Arithmetic:
         known = {*vars(builtins), *(name.id for name in names if isinstance(name.ctx, ast.Store))}
         if unknown := [name.id for name in names if name.id not in known]:
             raise DecodeError(f"name '{unknown[0]}' is not defined")
-        raise Refused("an argument is code, which is not run")
+        raise UnsafeCall("an argument is code, which is not run")
 
     def _require_small(self, op: ast.operator, left: Any, right: Any) -> None:
         if isinstance(op, ast.Mod) and isinstance(left, str | bytes):
-            raise Refused("an argument formats text, which is not done")
+            raise UnsafeCall("an argument formats text, which is not done")
         if isinstance(left, int) and isinstance(right, int):
             grows = isinstance(op, ast.LShift) or (isinstance(op, ast.Pow) and abs(left) > 1)
             if grows and right * (left.bit_length() - 1 if isinstance(op, ast.Pow) else 1) > MAX_BITS:
-                raise Refused(f"a number has more than {MAX_BITS} bits")
+                raise UnsafeCall(f"a number has more than {MAX_BITS} bits")
         elif isinstance(op, ast.Mult):
             for repeated, times in ((left, right), (right, left)):
                 if isinstance(repeated, str | bytes | list | tuple) and isinstance(times, int):
                     self.room -= len(repr(repeated)) * max(times, 1)
             if self.room < 0:
-                raise Refused(f"an argument grows beyond {MAX_REPLY_CHARACTERS} characters")
+                raise UnsafeCall(f"an argument grows beyond {MAX_REPLY_CHARACTERS} characters")
 
 
 def checked_size(value: Any) -> Any:
     if isinstance(value, int) and value.bit_length() > MAX_BITS:
-        raise Refused(f"a number has more than {MAX_BITS} bits")
+        raise UnsafeCall(f"a number has more than {MAX_BITS} bits")
     return value

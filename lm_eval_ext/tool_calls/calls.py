@@ -27,7 +27,7 @@ class WrongShape(DecodeError):
     kind = "ast_decoder:decoder_wrong_output_format"
 
 
-class Refused(DecodeError):
+class UnsafeCall(DecodeError):
     """Reading on would mean running code, or passing a limit. It is a wrong call, and so no abstention."""
 
 

@@ -1,0 +1,56 @@
+"""The JSON forms of a call that are particular to BFCL: those in upstream's result files, and that of v1."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from lm_eval_ext.tool_calls.arithmetic import LiteralEvaluator
+from lm_eval_ext.tool_calls.calls import Call, DecodeError, WrongShape
+from lm_eval_ext.tool_calls.json_formats import as_calls
+from lm_eval_ext.tool_calls.python_syntax import parse_expression
+
+MISTRAL_TOKEN = "[TOOL_CALLS]"
+
+
+def decode_tool_calls(result: Any) -> list[Call]:
+    """A list of `{name: JSON text}`."""
+    if isinstance(result, str) and result:
+        raise DecodeError("it is text, and no tool call")
+    return as_calls((name, json.loads(text)) for name, text in (next(iter(call.items())) for call in result))
+
+
+def decode_parsed(result: Any) -> list[Call]:
+    """A list of `{name: arguments}`."""
+    if not isinstance(result, list):
+        raise DecodeError("it is text, and no tool call")
+    if not all(isinstance(call, dict) and len(call) == 1 for call in result):
+        raise WrongShape("each call must be an object with one name")
+    return as_calls(pair for call in result for pair in call.items())
+
+
+def parse_mistral(text: str) -> Any:
+    """A Mistral reply in the form that upstream saves: its calls as `parsed` reads them, or else its text."""
+    with suppress(ValueError, TypeError, LookupError, RecursionError):
+        if "[ARGS]" in text:
+            parts = (part.partition("[ARGS]") for part in text.split(MISTRAL_TOKEN)[1:])
+            return [{name.partition("[CALL_ID]")[0]: json.loads(arguments)} for name, _, arguments in parts] or text
+        return [{call["name"]: call["arguments"]} for call in json.loads(text.rpartition(MISTRAL_TOKEN)[2])]
+    return text
+
+
+def decode_v1_json(text: str) -> list[Call]:
+    """The first call of a JSON list, as the .txt fork reads it: whole, or else up to the first `]`."""
+    head = text.partition("]")[0] + "]"
+    for candidate in (text, head):
+        with suppress(ValueError):
+            found = json.loads(candidate)
+            break
+    else:
+        found = LiteralEvaluator().value(parse_expression(head.lstrip(" \t")))
+    return as_calls([(found[0]["name"], found[0]["arguments"])])
+
+
+def strip_special_tokens(text: str) -> str:
+    """Some templates put special tokens such as `<|tool_call|>` around calls, and servers drop those."""
+    return re.sub(r"\A\s*<\|\w{1,40}\|>|<\|\w{1,40}\|>\s*\Z", "", text)

@@ -1,1 +1,0 @@
-"""One class for each way of running and scoring a category."""

@@ -1,0 +1,1 @@
+"""One task class for each way of running and scoring a category."""

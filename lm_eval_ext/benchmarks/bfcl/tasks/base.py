@@ -1,0 +1,190 @@
+"""What all BFCL tasks share: loading the data, choosing how calls are written, and reading upstream's results."""
+
+import json
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lm_eval_ext.api import (
+    Answer,
+    BenchmarkTask,
+    Conversation,
+    Provenance,
+    RunContext,
+    SavedAnswers,
+    Scores,
+    Settings,
+    TaskSpec,
+    Verdict,
+    stratified_shuffle,
+)
+from lm_eval_ext.benchmarks.bfcl import result_files
+from lm_eval_ext.benchmarks.bfcl.checking.abstention import is_saved_error
+from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
+from lm_eval_ext.benchmarks.bfcl.data.corpus import Corpus
+from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, Question, content_digest
+from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
+from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialect, best_native_format, count_decodable
+from lm_eval_ext.benchmarks.bfcl.options import BfclOptions, ReplyFormat
+from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol
+from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import ToolTemplate
+from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
+from lm_eval_ext.errors import InputError
+from lm_eval_ext.logs import log
+from lm_eval_ext.tool_calls.decoding import CallDecoder
+
+ItemT = TypeVar("ItemT", Question, Dialogue)
+
+# An answer is `{"result": what upstream saves}`. If there was no reply, its key `missing` names one of these causes.
+MISSING_REASONS = {
+    "too_long": "The conversation did not fit the model's context.",
+    "cut_off": "The token limit came before any answer.",
+    "search_failed": "The search service failed.",
+    "too_deep": "The saved result is nested too deeply.",
+}
+
+
+class BfclTask(BenchmarkTask[ItemT]):
+    """One category in one mode. The dialect in which the model writes calls reaches `score` through the settings."""
+
+    # The format that the prompt asks for, when the functions are not passed as tools.
+    prompt_format: ReplyFormat = "python"
+
+    def __init__(self, spec: TaskSpec) -> None:
+        super().__init__(spec)
+        self.name = spec.name
+        self.dataset: BfclDataset = spec.dataset
+        self.options: BfclOptions = spec.options
+        self.corpus = Corpus(spec.source, v1=self.dataset.kind == "v1")
+        self.items = stratified_shuffle(self.load(), lambda item: getattr(item, "scenario", None))
+        self.wording = Wording(self.corpus)
+        data = content_digest(self.all_data())
+        official = data == self.dataset.official_digest
+        self.provenance = Provenance(data, self.wording.digest, official, self.wording.official)
+
+    @abstractmethod
+    def load(self) -> Sequence[ItemT]:
+        """Returns the items in the order of their file."""
+
+    @abstractmethod
+    def verdicts(self, item: ItemT, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
+        """Scores the answer to one item."""
+
+    def all_data(self) -> Sequence[ItemT]:
+        """Returns everything that the digest of the data covers."""
+        return self.items
+
+    def replies(self, answer: Answer) -> list[Any]:
+        """Returns every reply in an answer, as upstream's result files hold it."""
+        return [answer["result"]]
+
+    @property
+    def prompt_decoder(self) -> CallDecoder:
+        """The decoder for replies whose `reply_format` is `python`, which stands for the category's own language."""
+        return PROMPT_DECODERS[self.dataset.language]
+
+    def check(self) -> None:
+        _ = self.wording.texts
+
+    def check_model(self, items: Sequence[ItemT], context: RunContext) -> None:
+        if self.dataset.mode == "structured" and not context.supports_grammar:
+            raise InputError(f"{self.name} constrains its replies, which this model cannot. Use --model gaudi_hf.")
+        self.protocol(context)
+
+    def settings(self, context: RunContext | None) -> Settings:
+        known = self.options if context is None else self.protocol(context).dialect
+        return {"reply_format": known.reply_format, "underscore_to_dot": known.underscore_to_dot}
+
+    def prepare(self, items: Sequence[ItemT], context: RunContext) -> Conversation[Any]:
+        """Returns the `CallProtocol`, so that the chat template is not probed again for each item."""
+        yield from ()
+        return self.protocol(context)
+
+    def protocol(self, context: RunContext) -> CallProtocol:
+        """Returns how functions and calls pass between the task and this model, or raises `InputError`."""
+        if self.dataset.mode != "fc":
+            return CallProtocol(self.wording, Dialect(self.prompt_format), chat_api=context.chat_api)
+        reply_format, underscores = self.options.reply_format, self.options.underscore_to_dot
+        if context.chat_api:
+            dialect = Dialect(reply_format or "tool_calls", underscores is not False)
+            return CallProtocol(self.wording, dialect, passes_tools=True, chat_api=True, resends_tool_calls=True)
+        template = ToolTemplate(context.render) if context.render else None
+        plain_task = f"bfcl_{self.dataset.category}"
+        if template is None or not template.shows_tools():
+            problem = "has no chat template" if template is None else "has a chat template that ignores tools"
+            raise InputError(f"{self.name} passes tools, and this model {problem}. Run {plain_task} instead.")
+        if not (reply_format := reply_format or template.reply_format()):
+            raise InputError(
+                f"{self.name}: this chat template writes calls in none of the known formats. Set reply_format "
+                f"(hermes, xlam, llama31, parsed or python), serve the model behind an API, or run {plain_task}."
+            )
+        dialect = Dialect(reply_format, bool(underscores))
+        return CallProtocol(self.wording, dialect, passes_tools=True, resends_tool_calls=template.shows_calls())
+
+    def dialect(self, settings: Settings) -> Dialect:
+        """Returns the dialect that a run's settings describe."""
+        return Dialect(settings.get("reply_format") or self.prompt_format, bool(settings.get("underscore_to_dot")))
+
+    def read_answers(self, path: Path) -> SavedAnswers:
+        """Reads upstream's result file. The dialect comes from the options, else from the file or its replies."""
+        rows = result_files.read_results(result_files.find_result_file(path, self.dataset), self.dataset)
+        answers = {key: result_files.answer_of(row) for key, row in rows.items()}
+        replies = [reply for answer in answers.values() for reply in self.replies(answer)]
+        recorded = result_files.recorded_dialect(next(iter(rows.values())))
+        reply_format = (
+            self.options.reply_format
+            or (recorded and recorded.reply_format)
+            or result_files.detect_format(path, replies, self.prompt_decoder, self.dataset.mode == "fc")
+        )
+        underscores = self.options.underscore_to_dot
+        if underscores is None and recorded:
+            underscores = recorded.underscore_to_dot
+        elif underscores is None:
+            names = {function["name"] for item in self.items for function in item.functions}
+            underscores = result_files.writes_underscores(replies, reply_format, names)
+        if reply_format != "python" and not self.options.reply_format:
+            log.info("%s: reading replies as %s, with underscore_to_dot=%s.", self.name, reply_format, underscores)
+        return SavedAnswers(answers, {"reply_format": reply_format, "underscore_to_dot": underscores})
+
+    def score(self, items: Sequence[ItemT], answers: Sequence[Answer], settings: Settings) -> Scores:
+        dialect = self.dialect(settings)
+        pairs = zip(items, answers, strict=True)
+        verdicts = [verdict for item, answer in pairs for verdict in self.verdicts(item, answer, dialect)]
+        details: dict[str, Any] = {"errors": dict(Counter(v.error for v in verdicts if v.error).most_common())}
+        if lost := sum(is_saved_error(answer.get("result")) and "missing" not in answer for answer in answers):
+            details["saved_errors"] = lost
+            log.warning("%s: %d saved results are errors of the run that made them.", self.name, lost)
+        if 2 * sum(not verdict.parsed for verdict in verdicts) > len(verdicts):
+            replies = [reply for answer in answers for reply in self.replies(answer)]
+            details |= self._suggest_format(replies[: result_files.REPLIES_TO_TRY], dialect.reply_format)
+        return Scores(verdicts, details=details)
+
+    def _suggest_format(self, replies: Sequence[Any], used: ReplyFormat) -> dict[str, str]:
+        """Warns if another format would decode over twice as many of the replies, and returns that as a detail."""
+        as_prompted = count_decodable(replies, "python", self.prompt_decoder)
+        counts = dict([best_native_format(replies), ("python", as_prompted)])
+        best = max(counts, key=counts.__getitem__)
+        if counts[best] <= 2 * count_decodable(replies, used, self.prompt_decoder):
+            return {}
+        log.warning(
+            "%s: most replies do not decode as %s, and %d of the first %d do as %s. "
+            "To read them so: lm-eval-ext score %s RUN --option reply_format=%s",
+            *(self.name, used, counts[best], len(replies), best, self.name, best),
+        )
+        return {"better_format": best}
+
+
+def missing_failure(answer: Answer, turn: int | None = None) -> Failure | None:
+    """Returns the failure of an answer that lacks a reply, or None if the model replied."""
+    cause = answer.get("missing")
+    return Failure(f"no_reply:{cause}", MISSING_REASONS.get(cause, "There was no reply."), turn) if cause else None
+
+
+def make_verdict(key: str, failure: Failure | None, result: Any, **fields: Any) -> Verdict:
+    """Returns a verdict that scores 1 without a failure, and 0 with one."""
+    reply = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+    if failure is None:
+        return Verdict(key, 1.0, reply=reply, **fields)
+    return Verdict(key, 0.0, error=failure.kind, reason=failure.reason, failed_turn=failure.turn, reply=reply, **fields)

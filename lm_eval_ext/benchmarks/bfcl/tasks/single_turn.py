@@ -1,0 +1,106 @@
+"""The 13 single-turn categories, and v1's `simple`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from lm_eval_ext.api import Answer, Conversation, Prompt, Reply, RunContext, Verdict, ask
+from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, is_saved_error
+from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
+from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
+from lm_eval_ext.benchmarks.bfcl.data.items import Question, read_questions, read_v1_questions
+from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
+from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_python_v1
+from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol, ChatHistory
+from lm_eval_ext.benchmarks.bfcl.prompts.grammar import reply_grammar, v1_grammar
+from lm_eval_ext.benchmarks.bfcl.tasks.base import BfclTask, make_verdict, missing_failure
+from lm_eval_ext.tool_calls.calls import DecodeError, UnsafeCall
+from lm_eval_ext.tool_calls.decoding import CallDecoder
+
+
+class SingleTurnTask(BfclTask[Question]):
+    """The reply must be the expected calls."""
+
+    def load(self) -> Sequence[Question]:
+        return read_questions(self.corpus, self.dataset)
+
+    def prompt(self, item: Question, protocol: CallProtocol) -> Prompt:
+        language = self.dataset.language
+        constraint = {"grammar": reply_grammar(item.functions, language)} if self.dataset.mode == "structured" else None
+        return ChatHistory(protocol, item.messages, item.functions, language).prompt(constraint)
+
+    def converse(self, item: Question, context: RunContext) -> Conversation[Answer]:
+        protocol: CallProtocol = context.prepared
+        return self.answer((yield from ask(self.prompt(item, protocol))), protocol)
+
+    def answer(self, reply: Reply, protocol: CallProtocol) -> Answer:
+        missing = {"missing": "too_long" if reply.too_long else "cut_off"} if reply.missing else {}
+        return {"result": protocol.saved_result(reply), **missing}
+
+    def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
+        checker = CallChecker(self.dataset, item.functions, dialect.shown_name)
+        yield self.check_reply(
+            item.id, item, answer, checker, lambda result: dialect.decode(result, self.prompt_decoder)
+        )
+
+    def check_reply(
+        self, key: str, question: Question, answer: Answer, checker: CallChecker, decode: CallDecoder, **fields: Any
+    ) -> Verdict:
+        """Decodes the reply to one question, and checks its calls against the expected ones."""
+        parsed = False
+        if not (failure := missing_failure(answer)):
+            try:
+                failure = checker.check(decode(answer["result"]), question.expected)
+                parsed = True
+            except DecodeError as error:
+                failure = Failure(error.kind, f"The reply does not decode: {error}.")
+                parsed = answer["result"] == "[]"  # It declines, though upstream's Java decoder calls it misshapen.
+        gold = json.dumps([{name: accepted} for name, accepted in question.expected], ensure_ascii=False)
+        asked = question.messages[-1]["content"]
+        return make_verdict(key, failure, answer["result"], parsed=parsed, question=asked, gold=gold, **fields)
+
+
+class RelevanceTask(SingleTurnTask):
+    """Irrelevance passes without a call, and relevance with any call."""
+
+    def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
+        result, called, refused = answer["result"], False, False
+        try:
+            called = bool(dialect.decode(result))
+        except DecodeError as error:
+            refused = isinstance(error, UnsafeCall)
+        broken = not called and (refused or is_saved_error(result) or attempts_call(result, item.functions))
+        failure, metrics, gold = missing_failure(answer), {}, "no call"
+        parsed = not broken and not failure
+        if self.dataset.kind == "relevance":
+            gold = "any call"
+            if not called and not failure:
+                failure = Failure("relevance_error:decoder_failed", "It makes no readable call.")
+        else:
+            if called or refused:
+                failure = Failure("irrelevance_error:decoder_success", "It makes a call, and none fits the question.")
+            metrics = {"score_strict": float(parsed and not called), "score_upstream": float(not called)}
+        asked = item.messages[-1]["content"]
+        yield make_verdict(item.id, failure, result, metrics=metrics, parsed=parsed, question=asked, gold=gold)
+
+
+class V1Task(SingleTurnTask):
+    """As the .txt fork ran it: three user messages, and a reply in JSON."""
+
+    prompt_format = "v1_json"
+
+    def load(self) -> Sequence[Question]:
+        return read_v1_questions(self.corpus, self.dataset)
+
+    @property
+    def prompt_decoder(self) -> CallDecoder:
+        return decode_python_v1
+
+    def prompt(self, item: Question, protocol: CallProtocol) -> Prompt:
+        if self.dataset.mode == "fc":
+            return super().prompt(item, protocol)
+        function = item.functions[0]
+        texts = (self.wording["v1.task"], self.wording["v1.function"].format(function=function))
+        constraint = {"grammar": v1_grammar(function)} if self.dataset.mode == "structured" else None
+        messages = [*({"role": "user", "content": text} for text in texts), *item.messages]
+        return Prompt(messages, constraint=constraint)

@@ -1,0 +1,76 @@
+"""The web search tasks, whose questions the model answers by searching the web and fetching pages."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from lm_eval_ext.api import Answer, Conversation, RunContext, Scores, Settings
+from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, read_agentic
+from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol
+from lm_eval_ext.benchmarks.bfcl.tasks.dialogue import DialogueTask
+from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
+from lm_eval_ext.logs import log
+from lm_eval_ext.tool_calls.calls import Call
+
+REQUESTS_AT_ONCE = 8
+# Each search is paid for, and a model that repeats itself can write hundreds in one reply.
+MAX_WEB_CALLS = 100
+
+
+class WebCallExecutor:
+    """Runs the calls of all conversations of one run in threads, and ends the run if the search service refuses."""
+
+    def __init__(self) -> None:
+        self.threads = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+        # The HTTP statuses with which the service has refused. Each conversation's `WebSearchAPI` adds to this list.
+        self.refused: list[int] = []
+
+    def execute(self, toolbox: Toolbox, calls: Sequence[Call]) -> Conversation[list[str]]:
+        from lm_eval_ext.benchmarks.bfcl.tools.web_search import refusal
+
+        if not calls:
+            return []
+        results = self.threads.submit(lambda: [toolbox.run(call, MAX_WEB_CALLS) for call in calls])
+        yield []  # This lets the other conversations start their requests before this one waits.
+        texts = results.result()
+        if self.refused:
+            self.threads.shutdown(wait=False, cancel_futures=True)
+            raise refusal(self.refused[0])
+        return texts
+
+
+class WebSearchTask(DialogueTask):
+    @property
+    def max_open_conversations(self) -> int:
+        """A task with such a limit runs after the others, so their answers are saved if the service ends the run."""
+        return 100
+
+    def load(self) -> Sequence[Dialogue]:
+        return read_agentic(self.corpus, self.dataset)
+
+    def check(self) -> None:
+        from lm_eval_ext.benchmarks.bfcl.tools.web_search import require_search
+
+        require_search(self.options.search_url)
+        super().check()
+
+    def prepare(
+        self, items: Sequence[Dialogue], context: RunContext
+    ) -> Conversation[tuple[CallProtocol, WebCallExecutor]]:
+        yield from ()
+        return self.protocol(context), WebCallExecutor()
+
+    def converse(self, item: Dialogue, context: RunContext) -> Conversation[Answer]:
+        from lm_eval_ext.benchmarks.bfcl.tools.web_search import WebSearchAPI
+
+        protocol, executor = context.prepared
+        web = WebSearchAPI(self.options.search_url, self.dataset.show_snippets, executor.refused)
+        system = [self.wording["final_answer"]]
+        answer = yield from self.run_dialogue(item, protocol, {"web": web}, system, executor.execute)
+        if web.failed and self.failure(item, answer, protocol.dialect):
+            return {**answer, "missing": "search_failed"}
+        return answer
+
+    def score(self, items: Sequence[Dialogue], answers: Sequence[Answer], settings: Settings) -> Scores:
+        if failed := sum(answer.get("missing") == "search_failed" for answer in answers):
+            log.warning("%s: the search service failed in %d wrong items. Run them again.", self.name, failed)
+        return super().score(items, answers, settings)

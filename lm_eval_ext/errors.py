@@ -1,5 +1,8 @@
 """Failures that the user can mend. Commands print them without a traceback and exit with status 2."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 
@@ -12,8 +15,18 @@ class Unavailable(InputError):
 
 
 def require(module: str, extra: str, purpose: str) -> None:
-    """Refuse, with the install command, unless the top-level `module` of an extra is present."""
+    """Raises `InputError` with the install command, unless the top-level `module` of an extra is present."""
     if find_spec(module) is None:
         raise InputError(
             f"{purpose} needs the '{extra}' extra. In the lm-eval-ext folder, run: pip install '.[{extra}]'"
         )
+
+
+@contextmanager
+def exit_on_bad_input() -> Iterator[None]:
+    """Prints an `InputError` that leaves the block, and exits with status 2."""
+    try:
+        yield
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None

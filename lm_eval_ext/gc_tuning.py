@@ -1,10 +1,13 @@
-"""Imports, items and parsed runs are millions of objects that live on, which Python's collector would keep scanning."""
+"""Makes Python's garbage collector run less often, for commands that use the pack."""
 
 import atexit
 import gc
 
 
 def tune_gc() -> None:
-    """For commands only, since it holds for the whole process."""
+    """Imports, items and parsed runs are millions of long-lived objects, which the collector would keep scanning.
+
+    The setting holds for the whole process, so only a command may call this, and never a library function.
+    """
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)

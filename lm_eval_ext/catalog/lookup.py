@@ -41,6 +41,11 @@ def pack_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(TASKS.glob("*/[!_]*.yaml"))}
 
 
+def pack_benchmark_names() -> set[str]:
+    """Returns the names of the pack's own benchmarks without importing them. Each has a folder of its name."""
+    return {path.parent.name for path in pack_files().values()}
+
+
 @cache
 def extension_folders() -> tuple[Path, ...]:
     """Returns the folders of task files that other installed packages declare. The packages are not imported."""
@@ -93,7 +98,7 @@ def definition_of(config: Mapping[str, Any], file: Path | None = None) -> TaskDe
     A file that includes an installed task's inherits its `dataset_name`, and so counts as a copy of that task.
     """
     base_name = str(config.get("dataset_name") or config["task"])
-    installed = find(base_name) if "dataset_name" in config or base_name not in pack_files() else None
+    installed = find(base_name) if "dataset_name" in config or base_name in _extension_files() else None
     if installed and "group" not in installed:
         return define(installed, config, in_pack=base_name in pack_files() or base_name not in _extension_files())
     return define(read_config(file) if file else config, config, in_pack=False)
@@ -154,10 +159,13 @@ def tasks_of(benchmark_name: str) -> dict[str, TaskDefinition]:
     return {each.name: each for each in found if each.benchmark.name == benchmark_name}
 
 
-def benchmarks() -> dict[str, Benchmark]:
-    """Returns every installed benchmark by name. This imports them all."""
+def benchmarks(names: Sequence[str] = ()) -> dict[str, Benchmark]:
+    """Returns the named benchmarks, or without names all that are installed."""
     found = (definition(name).benchmark for name in task_files() if not group(name))
-    return {each.name: each for each in found}
+    installed = {each.name: each for each in found}
+    if unknown := [name for name in names if name not in installed]:
+        raise InputError(f"There is no benchmark '{unknown[0]}'. Choose from: {', '.join(installed)}.")
+    return {name: installed[name] for name in names or installed}
 
 
 def no_such_task(name: str, known: Iterable[str]) -> InputError:
@@ -183,7 +191,7 @@ def _extension_files() -> dict[str, Path]:
 
 
 def _files_in(folders: Sequence[Path]) -> dict[str, Path]:
-    """Returns the files that define groups, or tasks of a `Benchmark`. Like lm-eval, it skips those that do not read."""
+    """Returns the files of groups and of tasks that name a `benchmark`. Like lm-eval, it skips unreadable ones."""
     files = {}
     for path in (path for folder in folders for path in sorted(folder.rglob("*.yaml"))):
         with suppress(InputError):

@@ -64,9 +64,11 @@ class Customisations:
     filter_list: Sequence[Mapping[str, Any]] = ()
     metric_list: Sequence[Mapping[str, Any]] = ()
 
-    def digests(self) -> dict[str, str]:
+    def digests(self) -> dict[str, Any]:
         """Returns a digest of each part that is set, for the signature. A function counts with its source code."""
-        return {key: digest(_with_source_code(value)) for key, value in vars(self).items() if value}
+        digests = {key: digest(_with_source_code(value)) for key, value in vars(self).items() if value}
+        # Results are reported under the filter's name, so the signature keeps it.
+        return digests | {"filter_list": {str(each["name"]): digests["filter_list"]} for each in self.filter_list}
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class TaskDefinition:
     metrics: Mapping[str, BenchmarkMetric]
     customisations: Customisations
     # The digests of the defining file's own customisations, which earn no mark.
-    base_customisations: Mapping[str, str]
+    base_customisations: Mapping[str, Any]
     # The pack vouches for the `version` of its own tasks. Of other tasks, all that the file sets is signed as well.
     in_pack: bool
 

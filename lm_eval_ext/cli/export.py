@@ -20,8 +20,9 @@ def export(run: Path, to: Path) -> None:
     from lm_eval_ext.results.record import read_run
 
     saved = read_run(run)
-    names = dict.fromkeys(task.benchmark for task in saved.record.tasks.values())
-    written = [path for name in names if (write := catalog.benchmark(name).export) for path in write(saved, to)]
+    names = (task.signature.task for task in saved.record.tasks.values())
+    exporters = dict.fromkeys(catalog.definition(name).benchmark.export for name in names if catalog.find(name))
+    written = [path for write in exporters if write for path in write(saved, to)]
     if not written:
         raise InputError(f"{saved.path} holds no task that has an upstream format.")
     click.echo("\n".join(map(str, written)))

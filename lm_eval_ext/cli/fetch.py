@@ -20,7 +20,7 @@ def fetch(benchmarks: tuple[str, ...], to: Path | None) -> None:
     from lm_eval_ext.errors import InputError
     from lm_eval_ext.sources.source import official_folder
 
-    chosen = {name: catalog.benchmark(name) for name in benchmarks or catalog.benchmark_names()}
+    chosen = catalog.benchmarks(benchmarks)
     failures = []
     for name, benchmark in chosen.items():
         if benchmark.fetch is None:

@@ -1,28 +1,28 @@
 """The `lm-eval-ext` command. Exit status: 0 fine, 1 a regression, 2 bad input."""
 
 import logging
-import pkgutil
 from importlib import import_module
 from typing import Any
 
 import click
 
 from lm_eval_ext import __version__
-from lm_eval_ext import cli as commands
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.gc_tuning import tune_gc
 
+COMMANDS = ("tasks", "fetch", "doctor", "score", "export", "execute", "grade", "baseline", "compare", "report")
+
 
 class Commands(click.Group):
-    """Each module of `lm_eval_ext.cli` defines the command of its own name."""
+    """Imports a command's module, which has the command's name, only when it is needed."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(commands.__path__) if module.name != "main"]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        return getattr(import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
+        return getattr(import_module(f"{__package__}.{cmd_name}"), cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -37,7 +37,7 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="lm-eval-ext")
 def main() -> None:
-    """Fetch benchmarks, score saved answers, and compare and report lm-eval runs.
+    """List and fetch benchmarks, score saved answers, and compare and report lm-eval runs.
 
     \b
     Models run through lm-eval itself:

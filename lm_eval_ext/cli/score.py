@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from lm_eval_ext.cli.options import include_path_option
+
 # Only the results of a live run have this key.
 LIVE = '"git_hash"'
 
@@ -28,8 +30,15 @@ def _options(context: click.Context, parameter: click.Parameter, pairs: tuple[st
 @click.option("--option", "options", multiple=True, metavar="KEY=VALUE", callback=_options, help="A benchmark option.")
 @click.option("--partial", is_flag=True, help="Score the answered items even if others have no answer.")
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write lm-eval's results layout here.")
+@include_path_option
 def score(
-    task: str, answers: Path, data_dir: str | None, options: dict[str, Any], partial: bool, output: Path | None
+    task: str,
+    answers: Path,
+    data_dir: str | None,
+    options: dict[str, Any],
+    partial: bool,
+    output: Path | None,
+    include_path: tuple[Path, ...],
 ) -> None:
     """Score saved answers, without the model.
 
@@ -42,13 +51,14 @@ def score(
     """
     from lm_eval_ext.errors import InputError
     from lm_eval_ext.results.table import table
-    from lm_eval_ext.runner.saved import score_saved, write_results
+    from lm_eval_ext.results.writing import write_results
+    from lm_eval_ext.runner.saved import score_saved
     from lm_eval_ext.sources.files import mentions
     from lm_eval_ext.sources.source import rescue_path
 
     if output and output.is_file() and (output.resolve().is_relative_to(answers.resolve()) or mentions(output, LIVE)):
         raise InputError(f"--output would overwrite the answers in {output}. Name another file.")
-    results = score_saved(task, answers, options | ({"data_dir": data_dir} if data_dir else {}), partial)
+    results = score_saved(task, answers, options | ({"data_dir": data_dir} if data_dir else {}), partial, include_path)
     click.echo(table(results))
     if not output and options.get("judge"):  # Its ratings took a model to make.
         output = rescue_path("judged", ".json")

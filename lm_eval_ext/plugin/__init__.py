@@ -1,1 +1,1 @@
-"""All that touches lm-eval."""
+"""All code that patches lm-eval or uses its private names. `patches.py` lists each patch."""

@@ -1,52 +1,92 @@
-"""Prepares a run of the `lm_eval` command, before torch is imported."""
+"""Wraps the `lm_eval` command: it prepares `gaudi_hf` before torch is imported, and turns bad input into a message."""
 
 import logging
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
 
-from lm_eval_ext.errors import require
+from lm_eval_ext.errors import InputError, exit_on_bad_input, require
+from lm_eval_ext.gc_tuning import tune_gc
 from lm_eval_ext.models.distributed.launch import rank_count, run_ranks
 from lm_eval_ext.models.hpu.environment import set_gaudi_environment
 from lm_eval_ext.models.loading.default import default_model
+from lm_eval_ext.runner.redaction import redact
+
+_NOT_FOUND = "Tasks not found: "
 
 
-def drop_local_rank(argv: list[str]) -> None:
-    """Remove the `--local_rank=N` that `deepspeed` adds and lm-eval rejects. LOCAL_RANK says the same."""
+class PrintableArguments(dict[str, Any]):
+    """Arguments whose keys and tokens are blanked when they are printed, as the command does above its table."""
+
+    def __repr__(self) -> str:
+        return repr(redact(dict(self)))
+
+
+def parse_args(original: Callable[..., Namespace], parser: Any) -> Namespace:
+    """Removes the `--local_rank=N` that `deepspeed` adds and lm-eval rejects. LOCAL_RANK holds the same number."""
     if "LOCAL_RANK" in os.environ:
-        argv[:] = [word for word in argv if not word.startswith(("--local_rank=", "--local-rank="))]
+        sys.argv[:] = [word for word in sys.argv if not word.startswith(("--local_rank=", "--local-rank="))]
+    return original(parser)
 
 
-def start(command: Namespace) -> None:
-    """Act on lm-eval's parsed command line. With `tensor_parallel=N`, run it on N ranks and exit."""
-    settings = {}
-    if getattr(command, "config", None):
-        from lm_eval.config.evaluate_config import EvaluatorConfig
+def execute(original: Callable[..., None], parser: Any, args: Namespace) -> None:
+    with exit_on_bad_input():
+        try:
+            original(parser, args)
+        except ValueError as error:
+            if not str(error).startswith(_NOT_FOUND):
+                raise
+            raise _unknown_tasks(str(error).removeprefix(_NOT_FOUND).split(", "), args) from None
 
-        settings = EvaluatorConfig.load_yaml_config(command.config)
-    settings |= {key: value for key, value in vars(command).items() if value}
-    if settings.get("model") != "gaudi_hf":
-        return
-    arguments = settings.get("model_args") or {}
-    if isinstance(arguments, str):
-        from lm_eval.utils import simple_parse_args_string
 
-        arguments = simple_parse_args_string(arguments)
-    set_gaudi_environment(arguments.get("hpu_mode"))
-    wanted = rank_count(arguments.get("tensor_parallel")) or 1
+def from_cli(original: Callable[..., Any], config_class: type, args: Namespace) -> Any:
+    """Acts on the run's settings, once lm-eval has merged the command line with any `--config` file."""
+    config = original(config_class, args)
+    if config.model == "gaudi_hf":
+        _prepare_gaudi_hf(config)
+    if config.model == "gaudi_hf" or _names_our_tasks(config.tasks):
+        tune_gc()
+    for name in ("model_args", "gen_kwargs"):
+        if isinstance(getattr(config, name), dict):
+            setattr(config, name, PrintableArguments(getattr(config, name)))
+    return config
+
+
+def _prepare_gaudi_hf(config: Any) -> None:
+    """With `tensor_parallel=N` and no launcher, this runs the whole command on N ranks and exits."""
+    set_gaudi_environment(config.model_args.get("hpu_mode"))
+    wanted = rank_count(config.model_args.get("tensor_parallel")) or 1
     if wanted > 1 and "WORLD_SIZE" not in os.environ:
         require("deepspeed", "deepspeed", "tensor_parallel")
         sys.exit(run_ranks([sys.executable, "-m", "lm_eval", *sys.argv[1:]], wanted))
     if int(os.environ.get("RANK", "0")) > 0:
-        _fall_silent(command)
-    if "pretrained" not in arguments:
-        # Named here, it reaches the table's heading and the results folder's name.
-        command.model_args = {"pretrained": default_model(), **arguments}
+        _silence_this_rank(config)
+    if "pretrained" not in config.model_args:
+        # Named here, the model reaches the table's heading and the name of the results folder.
+        config.model_args = {"pretrained": default_model(), **config.model_args}
 
 
-def _fall_silent(command: Namespace) -> None:
-    """Rank 0 speaks for the job. Errors and tracebacks still reach standard error."""
+def _silence_this_rank(config: Any) -> None:
+    """Leaves all output to rank 0. Errors and tracebacks still reach standard error."""
     logging.disable(logging.WARNING)
     os.environ["TQDM_DELAY"] = "1e9"  # Unlike TQDM_DISABLE, no caller overrides it.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    command.wandb_args = command.trackio_args = None
+    config.wandb_args = config.trackio_args = None
+
+
+def _names_our_tasks(tasks: Any) -> bool:
+    from lm_eval_ext import catalog
+
+    names = [tasks] if isinstance(tasks, str) else [name for name in tasks if isinstance(name, str)]
+    return any(name in catalog.pack_files() for name in ",".join(names).split(","))
+
+
+def _unknown_tasks(names: list[str], args: Namespace) -> InputError:
+    from lm_eval.tasks import TaskManager
+
+    from lm_eval_ext import catalog
+
+    known = TaskManager(include_path=getattr(args, "include_path", None)).all_tasks
+    return InputError("\n".join(str(catalog.no_such_task(name, known)) for name in names))

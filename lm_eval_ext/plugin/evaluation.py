@@ -1,9 +1,9 @@
-"""Around lm-eval's `simple_evaluate` and `evaluate`. A run without the pack's tasks passes straight through."""
+"""Wraps lm-eval's `simple_evaluate` and `evaluate`. A run without the pack's tasks passes straight through."""
 
+import copy
 import inspect
 import json
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from typing import Any
 
 from lm_eval import evaluator_utils
@@ -12,10 +12,10 @@ from lm_eval.tasks import TaskManager
 
 from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.plugin import patches as registration
 from lm_eval_ext.plugin import selection
-from lm_eval_ext.plugin.arguments import as_dict, check_arguments, check_samples
+from lm_eval_ext.plugin.arguments import as_dict, check_arguments, check_samples, refuse_loose_options
 from lm_eval_ext.plugin.task import PackTask
+from lm_eval_ext.results.lm_eval_layout import to_lm_eval_results, with_marks
 from lm_eval_ext.results.record import KEY
 from lm_eval_ext.runner.backends import is_a
 from lm_eval_ext.runner.judge.review import check_judge
@@ -25,44 +25,46 @@ Results = dict[str, Any]
 
 
 def simple_evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any) -> Results | None:
-    """lm-eval loads the model before the tasks. Check ours first, so that bad input costs no time."""
+    """Checks the pack's tasks before lm-eval loads the model, and keeps keys out of the log and the results."""
     given = inspect.signature(original).bind(*args, **kwargs).arguments
-    model_args = as_dict(given.get("model_args"))
+    model_args, metadata = as_dict(given.get("model_args")), given.get("metadata") or {}
     if given.get("task_manager") is None:
-        given["task_manager"] = TaskManager(metadata=model_args | (given.get("metadata") or {}))
+        given["task_manager"] = TaskManager(metadata=model_args | metadata)
     manager, specs = given["task_manager"], given.get("tasks") or []
     specs = specs if isinstance(specs, list) else [specs]
-    if benchmarks := sorted(set(selection.benchmarks_in(manager, specs))):
-        check_arguments(given)
-        metadata = {key: value for key, value in (manager.metadata or {}).items() if key not in model_args}
-        selection.refuse_loose_options(benchmarks, metadata)
-    if ours := [index for index, spec in enumerate(specs) if selection.is_ours(manager, spec)]:
-        given["tasks"] = specs = list(specs)
-        for index in ours:
-            if isinstance(specs[index], str | Mapping):
-                specs[index] = manager._load_spec(specs[index])
-        tasks = manager.load([specs[index] for index in ours])["tasks"].values()
-        for task in selection.open_tasks(tasks):
-            if task.exam.judge and not given.get("predict_only"):
-                check_judge(task.exam.judge)
+    selection.refuse_misspelt(manager, specs)
+    specs = [selection.built_if_ours(manager, spec) for spec in specs]
+    ours = list(selection.pack_tasks_in(manager, specs))
+    if not ours:
+        return original(**given)
+
+    check_arguments(given)
+    all_metadata = {
+        key: value for key, value in {**(manager.metadata or {}), **metadata}.items() if key not in model_args
+    }
+    refuse_loose_options((task.definition.benchmark for task in ours), all_metadata)
+    given["tasks"], given["task_manager"] = specs, (manager := _passing_options(manager, metadata))
+    for selected in selection.select(
+        manager.load([s for s in specs if selection.is_ours(manager, s)])["tasks"].values()
+    ):
+        if not given.get("predict_only"):
+            check_judge(selected.task.judge)
+
     keys = keys_in(model_args) | keys_in(as_dict(given.get("gen_kwargs")))
-    with log_without_keys("lm_eval.evaluator", lambda: keys) if benchmarks else nullcontext():
+    with log_without_keys("lm_eval.evaluator", lambda: keys):
         results = original(**given)
-    if results and KEY in results:
-        # The command goes on to print these very objects. A Python caller's are left alone.
-        for name in ("model_args", "gen_kwargs") if registration.in_command else ():
-            if isinstance(given.get(name), dict):
-                given[name].update(redact(given[name]))
+    if results:
         results["config"] = redact(results["config"])
         results["configs"] = redact(results["configs"])
         for config in results["configs"].values():
-            # lm-eval gives every task all of --metadata. Our options stand in our own tasks' signatures.
-            for name in catalog.benchmark_names():
+            # lm-eval gives every task all of --metadata. The pack's options stand in its own tasks' signatures.
+            for name in {*catalog.pack_benchmark_names(), *(task.definition.benchmark.name for task in ours)}:
                 (config.get("metadata") or {}).pop(name, None)
     return results
 
 
 def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any) -> Results | None:
+    """Hands the pack's tasks to its runner and all others to lm-eval, and merges the two sets of results."""
     bound = inspect.signature(original).bind(*args, **kwargs)
     bound.apply_defaults()
     given = bound.arguments
@@ -76,11 +78,11 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
     if given["limit"] is not None and given["samples"] is not None:
         raise InputError("Give either --limit or --samples, not both.")
     check_samples(given["samples"], tasks)
-    from lm_eval_ext.results.lm_eval_layout import to_lm_eval_results
+
     from lm_eval_ext.runner.rescue import save_other_results
     from lm_eval_ext.runner.runner import Runner
 
-    session = Runner(given["lm"], selection.open_tasks(tasks.values()), given)
+    runner = Runner(given["lm"], selection.select(tasks.values()), given)
     others = {name: task for name, task in tasks.items() if not isinstance(task, PackTask)}
     mixed = {name: group for name, group in groups.items() if _holds_ours(group)}
     results: Results = {}
@@ -88,24 +90,45 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
         rest = {"tasks": others, "groups": {name: group for name, group in groups.items() if name not in mixed}}
         results = original(**{**given, "task_dict": rest}) or {}
     try:
-        task_results = session.run()
+        task_results = runner.run()
     except BaseException:
         if results:
             save_other_results(results)
         raise
     if task_results is None:
         return None
-    pack_groups = [name for name, group in mixed.items() if _is_pack_group(group)]
-    for key, section in to_lm_eval_results(task_results, pack_groups, session.model_side, given["log_samples"]).items():
+
+    weighted = {name: found for name, group in mixed.items() if (found := _installed_definition(group))}
+    for key, section in to_lm_eval_results(
+        task_results, weighted, runner.describe_model(), given["log_samples"]
+    ).items():
         results[key] = {**results.get(key, {}), **_encodable(section)}
     for group in evaluator_utils._collect_groups_bottom_up(mixed):
-        if group.name in mixed and group.name not in pack_groups:
+        if group.name in mixed and group.name not in weighted:
             _add_users_group(results, group)
     return results
 
 
+def _passing_options(manager: TaskManager, metadata: Mapping[str, Any]) -> TaskManager:
+    """Returns a copy of the manager whose tasks of the pack also get the options in `metadata`.
+
+    lm-eval ignores the `metadata` of a call that brings its own `task_manager`.
+    """
+
+    def load(task_list: Any) -> Any:
+        loaded = manager.load(task_list)
+        for task in loaded["tasks"].values():
+            if isinstance(task, PackTask):
+                task.add_options(metadata)
+        return loaded
+
+    passing = copy.copy(manager)
+    passing.load = load
+    return passing
+
+
 def _encodable(section: dict[str, Any]) -> dict[str, Any]:
-    """A reply can hold half a surrogate pair, over which lm-eval would drop the whole file."""
+    """Replaces any half of a surrogate pair in a reply, over which lm-eval would fail to write the whole file."""
     text = json.dumps(section, ensure_ascii=False, default=str)
     try:
         text.encode()
@@ -115,7 +138,7 @@ def _encodable(section: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flatten(nested: Mapping[Any, Any]) -> tuple[dict[str, Group], dict[str, Any]]:
-    """The groups and tasks of the nested form that `get_task_dict` still returns."""
+    """Returns the groups and tasks of the nested form that `get_task_dict` still returns."""
     groups: dict[str, Group] = {}
     tasks: dict[str, Any] = {}
     for key, value in nested.items():
@@ -131,20 +154,22 @@ def _holds_ours(group: Group) -> bool:
     return any(isinstance(task, PackTask) for task in group.get_all_tasks())
 
 
-def _is_pack_group(group: Group) -> bool:
+def _installed_definition(group: Group) -> catalog.GroupDefinition | None:
+    """Returns the weights of an installed group of benchmark tasks. For any other group, lm-eval's rules hold."""
+    if group.has_aggregation or not all(isinstance(task, PackTask) for task in group.get_all_tasks()):
+        return None
     declared = catalog.group(group.name)
-    return declared is not None and list(declared.members) == group.child_names
+    return declared if declared and list(declared.members) == group.child_names else None
 
 
 def _add_users_group(results: Results, group: Group) -> None:
-    """As lm-eval would have, now that the members' rows exist."""
+    """Adds the row of a user's group as lm-eval would have, now that the rows of its members exist."""
     row = group.aggregate(results["results"])
     leaves = [task.task_name for task in group.get_all_tasks()]
     records = results[KEY]["tasks"]
-    marks = dict.fromkeys(mark for name in leaves if name in records for mark in records[name]["marks"])
-    if any(name not in results["results"] for name in leaves):
-        marks["partial"] = None
-    row["alias"] += "".join(f" ({mark})" for mark in marks)
+    marks = [mark for name in leaves if name in records for mark in records[name]["marks"]]
+    partial = any(name not in results["results"] for name in leaves)
+    row["alias"] = with_marks(row["alias"], marks + ["partial"] * partial)
     results["results"][group.name] = row
     if group.has_aggregation:
         results.setdefault("groups", {})[group.name] = dict(row)

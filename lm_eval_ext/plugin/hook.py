@@ -1,4 +1,7 @@
-"""Patch lm-eval's modules as they are imported. This runs in every Python program, so it imports only `sys`."""
+"""An import hook that patches lm-eval's modules as they load.
+
+Every Python program of the environment runs this file at start-up, so it imports only `sys`.
+"""
 
 import sys
 
@@ -8,25 +11,16 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# Module of lm-eval: the function of `registration` that receives it.
-PATCHES = {
-    "lm_eval.models": "add_model",
-    "lm_eval.api.metrics": "add_metrics",
-    "lm_eval.tasks.manager": "add_tasks",
-    "lm_eval.evaluator": "wrap_evaluator",
-    "lm_eval._cli.harness": "wrap_command",
-}
 
+class PatchingFinder:
+    """Lets the other finders find a module of lm-eval, and patches that module once it has run."""
 
-def patch(module: "ModuleType") -> None:
-    from lm_eval_ext.plugin import patches as registration
-
-    getattr(registration, PATCHES[module.__name__])(module)
-
-
-class Finder:
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
-        if name not in PATCHES:
+        if not name.startswith("lm_eval."):
+            return None
+        from lm_eval_ext.plugin import patches
+
+        if name not in patches.MODULES:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -35,16 +29,20 @@ class Finder:
 
             def execute_and_patch(module: "ModuleType") -> None:
                 execute(module)
-                patch(module)
+                if module.__name__ == name:  # A loader may serve several modules.
+                    patches.apply(module)
 
             spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
         return spec
 
 
 def install() -> None:
-    if any(isinstance(finder, Finder) for finder in sys.meta_path):
+    """Installs the hook once, and patches those modules of lm-eval that are already imported."""
+    if any(isinstance(finder, PatchingFinder) for finder in sys.meta_path):
         return
-    imported = [sys.modules[name] for name in PATCHES if name in sys.modules]
-    sys.meta_path.insert(0, Finder())
+    imported = [module for name, module in sys.modules.items() if name.startswith("lm_eval.")]
+    sys.meta_path.insert(0, PatchingFinder())
     for module in imported:
-        patch(module)
+        from lm_eval_ext.plugin import patches
+
+        patches.apply(module)

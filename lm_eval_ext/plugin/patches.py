@@ -1,120 +1,119 @@
-"""What the pack changes in each of lm-eval's modules."""
+"""The table of all that the pack changes in lm-eval. docs/architecture.md gives the reason for each entry.
 
+The patches apply all together or not at all. If they do not fit the installed lm-eval, only `REFUSALS` apply, and those
+act only when someone asks for the pack's tasks or model.
+"""
+
+import ast
 import functools
+import inspect
+import re
 import sys
 from collections.abc import Callable
-from importlib import import_module
+from importlib import import_module, metadata
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-MODEL = "lm_eval_ext.models.gaudi_hf:GaudiHF"
-# Name: (function below `lm_eval_ext.metrics`, aggregation).
-METRICS = {
-    "ndcg": ("ranking:ndcg_metric", "mean"),
-    "hit_rate": ("ranking:hit_rate_metric", "mean"),
-    "entity_f1": ("entities:entity_f1_metric", "pooled_f1"),
-    "embedding_similarity": ("embedding:similarity_metric", "mean"),
-    "function_call_match": ("function_call:function_call_match", "mean"),
-    "plan_f1": ("plan_f1:plan_f1", "mean"),
+# The supported releases of lm-eval are those from the first of these up to, but not including, the second.
+OLDEST, FIRST_UNSUPPORTED = (0, 4, 13), (0, 5)
+
+# Each key is a function of lm-eval, as `module:name`. Its value is the function of this package that is called in its
+# place, with the original as its first argument. That function's module is imported on first use.
+PATCHES = {
+    "lm_eval.tasks._index:TaskIndex.build": "task_index:build",
+    "lm_eval.tasks.manager:TaskManager.match_tasks": "selection:match_tasks",
+    "lm_eval.tasks.manager:TaskManager.load": "selection:load",
+    "lm_eval.tasks.manager:TaskManager._check_duplicates": "selection:check_duplicates",
+    "lm_eval.evaluator:simple_evaluate": "evaluation:simple_evaluate",
+    "lm_eval.evaluator:evaluate": "evaluation:evaluate",
+    "lm_eval.config.evaluate_config:EvaluatorConfig.from_cli": "command:from_cli",
+    "lm_eval._cli.harness:HarnessCLI.parse_args": "command:parse_args",
+    "lm_eval._cli.harness:HarnessCLI.execute": "command:execute",
+    "lm_eval.loggers.wandb_logger:WandbLogger.log_eval_samples": "wandb_samples:log_eval_samples",
 }
-AGGREGATIONS = {"pooled_f1": "lm_eval_ext.metrics.entities:pooled_f1"}
-# Whether lm-eval's command is running, and not a program that calls it.
-in_command = False
+# Once one of these modules has loaded, the pack's names are added to its registries.
+REGISTRATIONS = {"lm_eval.models": "registries:add_model", "lm_eval.api.metrics": "registries:add_metrics"}
+# The pack calls these private names of lm-eval without changing them.
+PRIVATE_NAMES = (
+    "lm_eval.tasks._index:Entry",
+    "lm_eval.tasks._index:Kind",
+    "lm_eval.tasks._yaml_loader:load_yaml",
+    "lm_eval.tasks.manager:TaskManager._load_spec",
+    "lm_eval.evaluator_utils:_collect_groups_bottom_up",
+    "lm_eval.evaluator_utils:_propagate_higher_is_better",
+    "lm_eval.evaluator_utils:_propagate_num_fewshot",
+)
+# Each of these is skipped if the installed lm-eval lacks its function.
+REFUSALS = {
+    "lm_eval.tasks:TaskManager.match_tasks": "refusals:match_tasks",
+    "lm_eval.tasks:TaskManager.load": "refusals:load",
+    "lm_eval.api.registry:get_model": "refusals:get_model",
+    "lm_eval._cli.harness:HarnessCLI.execute": "refusals:execute",
+}
+MODULES = {target.partition(":")[0] for target in (*PATCHES, *REGISTRATIONS, *REFUSALS)}
 
 
-def add_model(models: ModuleType) -> None:
-    from lm_eval.api.registry import model_registry
-
-    if "gaudi_hf" not in model_registry:
-        model_registry.register("gaudi_hf", target=MODEL)
-
-
-def add_metrics(metrics: ModuleType) -> None:
-    from lm_eval.api import registry
-
-    _offer(registry.aggregation_registry, AGGREGATIONS)
-    _offer(registry.metric_registry, {name: f"lm_eval_ext.metrics.{where}" for name, (where, _) in METRICS.items()})
-    aggregations = {name: registry.aggregation_registry.get(aggregation) for name, (_, aggregation) in METRICS.items()}
-    _offer(registry.metric_agg_registry, aggregations)
-    _offer(registry.higher_is_better_registry, dict.fromkeys(METRICS, True))
+def apply(module: ModuleType) -> None:
+    """Makes the changes that belong to one freshly loaded module of lm-eval."""
+    fits = incompatibility() is None
+    for target, replacement in (PATCHES if fits else REFUSALS).items():
+        module_name, _, name = target.partition(":")
+        if module_name == module.__name__:
+            _wrap(module, name, replacement)
+    if fits and module.__name__ in REGISTRATIONS:
+        _imported(REGISTRATIONS[module.__name__])()
 
 
-def _offer(registry: Any, targets: dict[str, Any]) -> None:
-    """Register names that give way to anyone's own. lm-eval would refuse a user's `ndcg` as a duplicate."""
-    offered, register = {name for name in targets if name not in registry}, registry.register
-    for name in offered:
-        register(name, target=targets[name])
+@functools.cache
+def incompatibility() -> str | None:
+    """Returns why the patches do not fit the installed lm-eval, or None if they do.
 
-    def register_over_ours(*names: str, **options: Any) -> Any:
-        for name in offered.intersection(names):
-            offered.remove(name)
-            del registry._objs[name]
-        return register(*names, **options)
-
-    registry.register = register_over_ours
-
-
-def add_tasks(manager: ModuleType) -> None:
-    manager.TaskIndex.build = staticmethod(_around(manager.TaskIndex.build, "task_index", "build"))
-    tasks = manager.TaskManager
-    tasks.match_tasks = _around(tasks.match_tasks, "selection", "match_tasks")
-    tasks.load = _around(tasks.load, "selection", "load")
-    tasks._check_duplicates = staticmethod(_around(tasks._check_duplicates, "selection", "check_duplicates"))
+    It reads lm-eval's source instead of importing it, so that the answer is known before the first patch applies.
+    """
+    try:
+        version = metadata.version("lm_eval")
+    except metadata.PackageNotFoundError:
+        return "this lm-eval is not installed as a package, so its version is not known"
+    if not OLDEST <= tuple(map(int, re.findall(r"\d+", version)[:3])) < FIRST_UNSUPPORTED:
+        return f"lm-eval {version} is installed"
+    root = Path(sys.modules["lm_eval"].__path__[0]).parent
+    for target in (*PATCHES, *PRIVATE_NAMES):
+        module_name, _, name = target.partition(":")
+        if name not in _defined_names(root / f"{module_name.replace('.', '/')}.py"):
+            return f"this copy of lm-eval {version} has no {module_name}.{name}"
+    return None
 
 
-def wrap_evaluator(evaluator: ModuleType) -> None:
-    for name in ("evaluate", "simple_evaluate"):
-        setattr(evaluator, name, _around(getattr(evaluator, name), "evaluation", name))
+@functools.cache
+def _defined_names(file: Path) -> set[str]:
+    """Returns the functions, classes and `Class.method` names that a source file defines."""
+    try:
+        definitions = ast.parse(file.read_bytes()).body
+    except (OSError, SyntaxError):
+        return set()
+    names = {node.name for node in definitions if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    for owner in (node for node in definitions if isinstance(node, ast.ClassDef)):
+        names |= {f"{owner.name}.{node.name}" for node in owner.body if isinstance(node, ast.FunctionDef)}
+    return names
 
 
-def wrap_command(command: ModuleType) -> None:
-    parse = command.HarnessCLI.parse_args
-
-    @functools.wraps(parse)
-    def parse_and_launch(self: Any) -> Any:
-        from lm_eval_ext.gc_tuning import tune_gc
-        from lm_eval_ext.plugin import command as launch
-
-        launch.drop_local_rank(sys.argv)
-        args = parse(self)
-        launch.start(args)
-        tune_gc()
-        return args
-
-    execute = command.HarnessCLI.execute
-
-    @functools.wraps(execute)
-    def execute_as_command(*args: Any) -> Any:
-        global in_command
-        in_command = True
-        try:
-            return execute(*args)
-        finally:
-            in_command = False
-
-    command.HarnessCLI.execute = _without_traceback(execute_as_command)
-    command.HarnessCLI.parse_args = _without_traceback(parse_and_launch)
-
-
-def _without_traceback(step: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(step)
-    def wrapper(*args: Any) -> Any:
-        from lm_eval_ext.errors import InputError
-
-        try:
-            return step(*args)
-        except InputError as error:
-            print(f"Error: {error}", file=sys.stderr)
-            raise SystemExit(2) from None
-
-    return wrapper
-
-
-def _around(original: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
-    """`original`, called through a function of this package that is imported on first use."""
+def _wrap(module: ModuleType, name: str, replacement: str) -> None:
+    class_name, _, attribute = name.rpartition(".")
+    owner = getattr(module, class_name, None) if class_name else module
+    found = inspect.getattr_static(owner, attribute, None)
+    if found is None:
+        return
+    decorated = isinstance(found, staticmethod | classmethod)
+    original = found.__func__ if decorated else found
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return getattr(import_module(f"lm_eval_ext.plugin.{module}"), name)(original, *args, **kwargs)
+        return _imported(replacement)(original, *args, **kwargs)
 
-    return wrapper
+    setattr(owner, attribute, type(found)(wrapper) if decorated else wrapper)
+
+
+def _imported(reference: str) -> Callable[..., Any]:
+    module_name, _, name = reference.partition(":")
+    return getattr(import_module(f"{__package__}.{module_name}"), name)

@@ -1,6 +1,7 @@
-"""The one lm-eval task class behind all of the pack's task files."""
+"""The one lm-eval task class behind every task file that names a `benchmark`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from lm_eval.api.task import Task
@@ -8,67 +9,87 @@ from lm_eval.config.task import TaskConfig
 
 from lm_eval_ext import catalog
 from lm_eval_ext.api import BenchmarkTask
+from lm_eval_ext.catalog.task_definition import SHARED_OPTIONS
 from lm_eval_ext.errors import InputError, Unavailable
-from lm_eval_ext.sources.source import Source
-
-THINKING_TOKENS = 8192
-# These may also stand at the top of `--metadata`.
-SHARED_OPTIONS = ("data_dir", "thinking_tokens")
-# What a user's task file or group may set. The rest of lm-eval's keys would change the benchmark, or do nothing.
-SETTABLE = ("task", "task_alias", "num_fewshot", "generation_kwargs", "dataset_kwargs", "metadata")
-_STRUCTURAL = ("class", "dataset_name", "output_type", "group_alias", "aggregate_metric_list")
+from lm_eval_ext.plugin.refusals import require_compatible
+from lm_eval_ext.runner.customisation import Customiser
+from lm_eval_ext.runner.selected_task import SelectedTask
 
 
 class PackTask(Task):
-    """Holds a task's settings. The wrapper around `evaluate` runs it, since a dialogue needs the model itself."""
+    """Collects what lm-eval sets on a task. The pack's runner runs it, because a dialogue needs the model itself."""
 
     OUTPUT_TYPE = "generate_until"
-    exam: BenchmarkTask[Any]
-    source: Source
 
     def __init__(self, config: Mapping[str, Any]) -> None:
-        if refused := [key for key in config if key not in SETTABLE + _STRUCTURAL]:
-            raise InputError(f"{config['task']} cannot take '{refused[0]}'. It takes: {', '.join(SETTABLE)}.")
-        self.pack_name: str = config["dataset_name"]
-        self.benchmark = catalog.benchmark_of(self.pack_name)
-        # lm-eval mixes the model's arguments, keys included, into this. Only known names are taken from it.
+        require_compatible(config["task"])
         metadata = config.get("metadata") or {}
-        nested = metadata.get(self.benchmark, {})
-        if not isinstance(nested, Mapping):
-            raise InputError(f"""Give {self.benchmark}'s options as an object: {{"{self.benchmark}": {{...}}}}""")
-        self.shares_data_dir = "data_dir" in metadata and "data_dir" not in nested
-        loose = {key: metadata[key] for key in SHARED_OPTIONS if key in metadata}
-        self.options = {**(config.get("dataset_kwargs") or {}), **loose, **nested}
-        self.thinking_tokens = self.options.pop("thinking_tokens", THINKING_TOKENS)
-        if type(self.thinking_tokens) is not int or self.thinking_tokens < 1:
-            raise InputError(f"thinking_tokens must be a whole number above 0, not {self.thinking_tokens!r}.")
+        file = Path(metadata.get("config_source", ""))
+        self.definition = catalog.definition_of(config, file if file.is_file() else None)
+        # The task's data, or the reason that it cannot run. None until it is first needed.
+        self._loaded: tuple[BenchmarkTask[Any], Customiser] | Unavailable | None = None
+        self.shares_data_dir = False
+        self.add_options(metadata)
         self._config = TaskConfig(
             task=config["task"],
-            task_alias=config.get("task_alias"),
-            num_fewshot=config.get("num_fewshot"),
+            task_alias=self.definition.alias,
+            num_fewshot=self.definition.num_fewshot,
             generation_kwargs={"until": []},
         )
-        self._config.generation_kwargs = dict(config.get("generation_kwargs") or {})
+        # lm-eval adds `--gen_kwargs` to these.
+        self._config.generation_kwargs = dict(self.definition.generation_overrides)
+        # A task that was selected only as a group's member may be left out if it cannot run.
         self.optional = False
-        self.unavailable: Unavailable | None = None
         self.predict_only = False
         self.seed = 1234
 
-    @property
-    def definition(self) -> tuple[Any, ...]:
-        config = self.config
-        return self.pack_name, self.options, self.thinking_tokens, config.num_fewshot, config.generation_kwargs
+    def add_options(self, metadata: Mapping[str, Any]) -> None:
+        """Takes the options out of lm-eval's metadata, which also holds the model's arguments and their keys."""
+        name = self.definition.benchmark.name
+        nested = metadata.get(name, {})
+        if not isinstance(nested, Mapping):
+            raise InputError(f"""Give {name}'s options as an object: {{"{name}": {{...}}}}""")
+        if "data_dir" in metadata or "data_dir" in nested:
+            self.shares_data_dir = "data_dir" not in nested
+        shared = {key: metadata[key] for key in SHARED_OPTIONS if key in metadata}
+        changed = self.definition.with_options({**shared, **nested})
+        if changed.options != self.definition.options:
+            self.definition, self._loaded = changed, None
 
-    def open(self) -> BenchmarkTask[Any]:
-        if self.unavailable:
-            raise self.unavailable
-        if not hasattr(self, "exam"):
-            exam, self.source = catalog.load_task(self.pack_name, self.options)
-            exam.check()
-            self.exam = exam
-        return self.exam
+    @property
+    def unavailable(self) -> Unavailable | None:
+        return self._loaded if isinstance(self._loaded, Unavailable) else None
+
+    def select(self) -> SelectedTask:
+        """Returns the task as the runner takes it. The first call loads and checks its data."""
+        if self._loaded is None:
+            self._loaded = self._load()
+        if isinstance(self._loaded, Unavailable):
+            raise self._loaded
+        return SelectedTask(
+            self.definition,
+            *self._loaded,
+            generation_overrides=self.config.generation_kwargs,
+            fewshot=self.config.num_fewshot or 0,
+            seed=self.seed,
+            predict_only=self.predict_only,
+            optional=self.optional,
+        )
+
+    def _load(self) -> tuple[BenchmarkTask[Any], Customiser] | Unavailable:
+        definition = self.definition
+        customiser = Customiser(definition.customisations)
+        try:
+            task = definition.load()
+            task.check()
+        except Unavailable as reason:
+            known = catalog.task_files()
+            unlisted = definition.in_pack and definition.base not in known
+            return Unavailable(f"{reason} {catalog.suggestion(definition.base, known)}") if unlisted else reason
+        return task, customiser
 
     def override_metric(self, metric_name: str) -> None:
+        """lm-eval calls this for `--predict_only`."""
         self.predict_only = True
 
     def set_fewshot_seed(self, seed: int | None = None) -> None:
@@ -83,7 +104,7 @@ class PackTask(Task):
     has_validation_docs = has_training_docs
 
     def test_docs(self) -> Sequence[Any]:
-        return self.open().items
+        return self.select().task.items
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise InputError(

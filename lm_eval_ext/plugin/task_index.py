@@ -1,7 +1,6 @@
-"""lm-eval's index of task files, with the pack's added, and cached until any of those files changes."""
+"""Adds the pack's task files to lm-eval's index, and caches that index until any of its files changes."""
 
 import contextlib
-import hashlib
 import marshal
 import os
 import sys
@@ -12,9 +11,9 @@ from typing import Any
 import lm_eval.tasks
 from lm_eval.tasks._index import Entry, Kind
 
-from lm_eval_ext.catalog import TASKS
+from lm_eval_ext.catalog import TASKS, extension_folders
 from lm_eval_ext.logs import log
-from lm_eval_ext.sources.digests import digest
+from lm_eval_ext.sources.digests import digest, sha256
 from lm_eval_ext.sources.files import replacing
 from lm_eval_ext.sources.source import cache_folder
 
@@ -26,7 +25,8 @@ def build(original: Build, paths: Iterable[Path], **options: Any) -> dict[str, E
     roots = list(paths)
     if BUILT_IN in roots:
         roots = [root for root in roots if root.resolve() != TASKS]
-        roots.insert(roots.index(BUILT_IN) + 1, TASKS)
+        after_built_in = roots.index(BUILT_IN) + 1
+        roots[after_built_in:after_built_in] = [TASKS, *extension_folders()]
     index: dict[str, Entry] = {}
     for root in roots:
         # A user's files can include others from anywhere, so their folders are always read afresh.
@@ -53,7 +53,7 @@ def cached(original: Build, root: Path) -> dict[str, Entry]:
 
 
 def _state(root: Path) -> str:
-    """A digest of every file's name, size and times."""
+    """Returns a hash of every file's name, size and times."""
     files, folders = [], [str(root)]
     while folders:
         for entry in os.scandir(folders.pop()):
@@ -62,4 +62,4 @@ def _state(root: Path) -> str:
                 files.append(f"{entry.path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
             elif entry.name != "__pycache__":
                 folders.append(entry.path)
-    return hashlib.sha256(os.fsencode("\n".join(sorted(files)))).hexdigest()
+    return sha256(os.fsencode("\n".join(sorted(files))))

@@ -1,4 +1,4 @@
-"""What the pack adds to a results file, under one top-level key, and how a saved run is read."""
+"""The record that the pack adds to a results file under one top-level key, and the reader of a saved run."""
 
 import json
 import re
@@ -23,7 +23,7 @@ class Signature(msgspec.Struct, frozen=True):
     """All that must be equal for two runs of a task to be comparable. The model's side is not in it."""
 
     task: str
-    version: int
+    version: int | float
     data: str
     wording: str
     options: dict[str, Any]
@@ -45,21 +45,24 @@ class Signature(msgspec.Struct, frozen=True):
 
 
 class TaskRecord(msgspec.Struct, frozen=True):
+    """All that a results file keeps of one task."""
+
     benchmark: str
     signature: Signature
-    # Of `sample`, `custom data` and `own wording`.
+    # The labels that the table shows after the name, such as `sample`, `custom data` and `own wording`.
     marks: list[str]
-    # What `data_dir` opens the same source again. None for the official one.
+    # The value of `data_dir` that selects the same source again. It is None for the official one.
     data_dir: str | None
-    # By item id.
+    # The keys are item ids.
     answers: dict[str, Any]
-    # Empty under `--predict_only`.
+    # There are none under `--predict_only`.
     verdicts: list[Verdict]
     metrics: dict[str, float] = {}
     details: dict[str, Any] = {}
-    # How many there were (`total`), how many were `cut_off`, and how many prompts were `too_long`.
+    # How many replies there were (`total`) and how many were `cut_off`. `too_long` counts the prompts that did not
+    # fit, and `too_long_items` the items that had such a prompt.
     replies: dict[str, int] = {}
-    # Its items have images.
+    # The task's items have images.
     pictures: bool = False
 
 
@@ -81,17 +84,19 @@ class Record(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Run:
+    """A results file that has been read."""
+
     path: Path
     # The whole file in lm-eval's layout.
     results: dict[str, Any]
-    # Without tasks, where the run had none of the pack's.
+    # The record has no tasks if the run had none of the pack's.
     record: Record
 
     def tasks_of(self, benchmark: str) -> dict[str, TaskRecord]:
         return {name: task for name, task in self.record.tasks.items() if task.benchmark == benchmark}
 
     def samples_file(self, task: str) -> Path | None:
-        """The task's sample log from this same run. Its lines hold `item`, `answer` and `verdicts` with their text."""
+        """Returns the task's sample log from this run. Its lines hold `item`, `answer` and the `verdicts`."""
         stem = self.path.stem
         # lm-eval ends both names with the run's date; `lm-eval-ext score` ends the log's with the file's stem.
         names = (f"samples_{task}_{suffix}.jsonl" for suffix in (stem, stem.rpartition("_")[2]))
@@ -99,7 +104,7 @@ class Run:
 
 
 def results_in(folder: Path, wanted: Callable[[Path], bool] = Path.is_file) -> list[Path]:
-    """The results files of one model, oldest first. `--output_path NAME.json` writes `NAME_DATE.json`."""
+    """Returns the results files of one model, oldest first. `--output_path NAME.json` writes `NAME_DATE.json`."""
     patterns = (f"{depth}{name}.json" for depth in ("", "*/") for name in ("results*", f"*{_DATE}"))
     found = sorted({path for pattern in patterns for path in folder.glob(pattern) if wanted(path)})
     # Only lm-eval's dates give an order: copies and checkouts do not keep files' times.
@@ -112,7 +117,7 @@ def results_in(folder: Path, wanted: Callable[[Path], bool] = Path.is_file) -> l
 
 
 def find_results(location: Path) -> Path:
-    """A results file, or the newest in a folder that holds the runs of one model."""
+    """Returns the file itself, or the newest results file in a folder that holds the runs of one model."""
     if not location.is_dir():
         return location
     if not (found := results_in(location)):

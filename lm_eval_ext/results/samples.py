@@ -1,42 +1,43 @@
-"""Sample logs: lm-eval's keys, with each item's id, answer and verdicts beside them."""
+"""Builds sample logs. Each line has lm-eval's keys, and beside them the item's id, answer and verdicts."""
 
-import hashlib
-import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
+from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.record import FORMAT, KEY
 from lm_eval_ext.results.task_result import TaskResult
-from lm_eval_ext.sources.files import write_text
+from lm_eval_ext.sources.digests import sha256
 
 
 def sample_log(result: TaskResult) -> list[dict[str, Any]]:
+    """Returns one line for each item that was answered."""
     verdicts = defaultdict(list)
     for verdict in result.verdicts:
         verdicts[verdict.unit].append(verdict)
     stamp = {"format": FORMAT, "signature": msgspec.to_builtins(result.record.signature)}
+    metrics, filter_name = result.item_metrics, result.filter_name
     lines = []
     for item, answer in result.record.answers.items():
         own = verdicts[item]
-        said = {"arguments": [], "resps": [], "filtered_resps": [], **result.logs.get(item, {})}
+        exchanged = {"arguments": [], "resps": [], "filtered_resps": [], **result.logs.get(item, {})}
         target = (own[0].gold or "") if own else ""
+        means = {metric: _mean(own, metric) for metric in metrics} if own else {}
         lines.append(
             {
+                **means,
                 "doc_id": result.positions[item],
                 "doc": {"id": item},
                 "target": target,
-                **said,
-                "filter": "none",
-                "metrics": ["score"] if own else [],
+                **exchanged,
+                "filter": filter_name,
+                "metrics": list(means),
                 "doc_hash": _hash([result.record.signature.data, item]),
-                "prompt_hash": _hash(said["arguments"][0][0] if said["arguments"] else ""),
+                "prompt_hash": _hash(exchanged["arguments"][0][0] if exchanged["arguments"] else ""),
                 "target_hash": _hash(target),
-                **({"score": math.fsum(verdict.score for verdict in own) / len(own)} if own else {}),
                 "item": item,
                 "answer": answer,
                 "verdicts": msgspec.to_builtins(own),
@@ -46,10 +47,10 @@ def sample_log(result: TaskResult) -> list[dict[str, Any]]:
     return lines
 
 
-def write_lines(path: Path, lines: Iterable[Mapping[str, Any]]) -> Path:
-    return write_text(path, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines))
+def _mean(verdicts: Sequence[Verdict], metric: str) -> float:
+    return math.fsum(v.score if metric == "score" else v.metrics[metric] for v in verdicts) / len(verdicts)
 
 
 def _hash(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value)
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+    """Hashes a text as lm-eval does, without the quotes that JSON would add."""
+    return sha256(value.encode(errors="backslashreplace") if isinstance(value, str) else value)

@@ -1,4 +1,4 @@
-"""Results as a table for the terminal, without loading lm-eval."""
+"""Formats results as a table for the terminal, without loading lm-eval."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,8 +14,10 @@ def table(results: Mapping[str, Any]) -> str:
         row = results["results"].get(name, {})
         label = f"{'- ' * depth}{row.get('alias')}"
         for metric in results["higher_is_better"].get(name, ()):
-            stderr = row[f"{metric}_stderr,none"]
-            yield [label, metric, f"{row[f'{metric},none']:.4f}", "" if stderr == "N/A" else f"± {stderr:.4f}"]
+            value, stderr = (
+                next(row[key] for key in row if key.startswith(f"{metric}{end},")) for end in ("", "_stderr")
+            )
+            yield [label, metric, f"{value:.4f}", "" if stderr == "N/A" else f"± {stderr:.4f}"]
             label = ""
         for child in children.get(name, ()):
             yield from lines(child, depth + 1)

@@ -1,14 +1,13 @@
-"""`--use_cache` for the pack's requests. They share lm-eval's file, under keys that name the model too."""
+"""Serves `--use_cache` for the pack's requests. They share lm-eval's file, under keys that include the model."""
 
-import hashlib
-import json
 from collections.abc import Callable, MutableMapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from lm_eval_ext.runner.backends.request import Completion, Finished, Request
+from lm_eval_ext.runner.backends.request import Completion, OnFinish, Request
+from lm_eval_ext.sources.digests import sha256
 
 FORMAT = "lm_eval_ext/1"
 Store = MutableMapping[str, Any]
@@ -21,22 +20,22 @@ class ReplyCache:
         self.unsaved: dict[str, Completion] = {}
 
     def complete(
-        self, requests: Sequence[Request], model: Callable[[Sequence[Request], Finished], list[Completion]]
+        self, requests: Sequence[Request], model: Callable[[Sequence[Request], OnFinish], list[Completion]]
     ) -> list[Completion]:
         names = [None if request.settings.get("do_sample") else _name(request) for request in requests]
         known = {index: found for index, name in enumerate(names) if name and (found := self._stored(name))}
         new = [index for index in range(len(requests)) if index not in known]
 
-        def finished(index: int, completion: Completion) -> None:
+        def on_finish(index: int, completion: Completion) -> None:
             # A prompt that was too long may fit once the user raises the limit.
             if (name := names[new[index]]) and not completion.too_long:
                 self._keep(name, completion)
 
-        known |= zip(new, model([requests[index] for index in new], finished) if new else (), strict=True)
+        known |= zip(new, model([requests[index] for index in new], on_finish) if new else (), strict=True)
         return [known[index] for index in range(len(requests))]
 
     def save_in(self, store: Store) -> None:
-        """From now on, and for the replies so far."""
+        """Writes the replies so far to `store`, and all later ones too."""
         self.store = store
         while self.unsaved:
             self._keep(*self.unsaved.popitem())
@@ -53,13 +52,9 @@ class ReplyCache:
 
     @cached_property
     def _model(self) -> str:
-        return _digest([FORMAT, self.identity()])
+        return sha256([FORMAT, self.identity()])
 
 
 def _name(request: Request) -> str:
-    pictures = [picture.key for picture in request.pictures]
-    return _digest([request.context, request.settings, request.tools, request.continuation, pictures])
-
-
-def _digest(parts: list[Any]) -> str:
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()
+    images = [image.key for image in request.images]
+    return sha256([request.context, request.settings, request.tools, request.continuation, images])

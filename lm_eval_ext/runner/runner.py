@@ -1,57 +1,71 @@
-"""One run of the pack's tasks on one model: choose items, converse, review, score."""
+"""Runs the selected tasks on one model: it holds their conversations, and then has each task scored."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lm_eval_ext.api import drive, together
+from lm_eval_ext.api import Answer, drive, together
 from lm_eval_ext.errors import Unavailable
-from lm_eval_ext.plugin import selection
-from lm_eval_ext.plugin.task import PackTask
 from lm_eval_ext.results.task_result import TaskResult
 from lm_eval_ext.runner import rescue
 from lm_eval_ext.runner.client import ModelClient
+from lm_eval_ext.runner.selected_task import SelectedTask, leave_out
 from lm_eval_ext.runner.task_run import TaskRun
 
 
 class Runner:
-    def __init__(self, lm: Any, tasks: Sequence[PackTask], arguments: Mapping[str, Any]) -> None:
+    def __init__(self, lm: Any, tasks: Sequence[SelectedTask], arguments: Mapping[str, Any]) -> None:
         """`arguments` are those of lm-eval's `evaluate`. A model that cannot take a task is refused here."""
         self.client = ModelClient(lm, arguments["apply_chat_template"])
-        self.sittings = []
-        for task in tasks:
+        self.task_runs, reasons = [], []
+        for selected in tasks:
             try:
-                self.sittings.append(TaskRun(task, self.client, arguments))
+                self.task_runs.append(TaskRun(selected, self.client, arguments))
             except Unavailable as reason:
-                selection.leave_out(task, reason)
-        if not self.sittings:
-            raise Unavailable(str(tasks[0].unavailable))
-        self.model_side = self.client.backend.describe()
-        self.saved = False
+                leave_out(selected.definition.name, selected.optional, reason)
+                reasons.append(reason)
+        if not self.task_runs:
+            raise reasons[0]
+
+    def describe_model(self) -> dict[str, Any]:
+        """Returns the model's side of the results. Ask after the run, as the first request can change the model's path."""
+        return self.client.backend.describe()
 
     def run(self) -> list[TaskResult] | None:
-        """None on every rank but the first."""
-        if not self.client.ranks.leads:
-            self.client.ranks.follow()
+        """Returns each task's result on the first rank, and None on every other."""
+        distributor = self.client.distributor
+        if not distributor.is_first_rank:
+            distributor.serve()
             return None
-        # Light tasks share their batches. Those that hold few conversations open at once take turns.
-        light = [sitting for sitting in self.sittings if sitting.exam.window is None]
-        rounds = [light, *([sitting] for sitting in self.sittings if sitting not in light)]
+        answers: dict[TaskRun, list[Answer]] = {}
         try:
-            with self.client.ranks.leading():
-                for sittings in rounds:
-                    drive(together(sitting.converse() for sitting in sittings), self.client.respond)
-            self.model_side = self.client.backend.describe()  # The first request can change the model's path.
-            if any(sitting.exam.judge and not sitting.task.predict_only for sitting in self.sittings):
-                self._save_answers()
-            return [sitting.finish() for sitting in self.sittings]
+            self._collect(answers)
         except BaseException:
-            self._save_answers()
-            if not all(sitting.answers for sitting in self.sittings):
-                rescue.save_replies(self.client)
+            self._save(answers)
+            rescue.save_replies(self.client)
+            raise
+        judged = any(task_run.selected.needs_judge for task_run in self.task_runs)
+        if judged:
+            self._save(answers)
+        try:
+            return [task_run.finish(answers[task_run]) for task_run in self.task_runs]
+        except BaseException:
+            if not judged:
+                self._save(answers)
             raise
 
-    def _save_answers(self) -> None:
-        task_results = [sitting.result() for sitting in self.sittings if sitting.answers]
-        if task_results and not self.saved:
-            self.saved = True
-            rescue.save_answers(task_results, self.model_side)
+    def _collect(self, answers: dict[TaskRun, list[Answer]]) -> None:
+        """Adds each task's answers as soon as it has them all, so that a later failure does not lose them."""
+
+        def converse(task_run: TaskRun) -> Any:
+            answers[task_run] = yield from task_run.converse()
+
+        # Tasks share their batches, except for those that can hold only a few conversations open, which take turns.
+        shared = [each for each in self.task_runs if each.task.max_open_conversations is None]
+        with self.client.distributor.leading():
+            for task_runs in (shared, *([each] for each in self.task_runs if each not in shared)):
+                drive(together(map(converse, task_runs)), self.client.respond)
+
+    def _save(self, answers: Mapping[TaskRun, list[Answer]]) -> None:
+        if answers:
+            unscored = [task_run.result(found, scored=False) for task_run, found in answers.items()]
+            rescue.save_answers(unscored, self.describe_model())

@@ -1,20 +1,24 @@
-"""What was said about one item, for `--log_samples`."""
+"""Collects the prompts and replies of one item, for `--log_samples`."""
 
 from dataclasses import asdict, replace
 from typing import Any
 
 from lm_eval_ext.api import Reply
-from lm_eval_ext.runner.client import ModelClient, StyledPrompt
+from lm_eval_ext.runner.client import ModelClient
+from lm_eval_ext.runner.generation import ConfiguredPrompt
 from lm_eval_ext.runner.redaction import redact
 
 
 class Transcript:
     def __init__(self) -> None:
-        self.exchanges: list[tuple[StyledPrompt, Reply]] = []
+        self.exchanges: list[tuple[ConfiguredPrompt, Reply]] = []
         self.replies: list[Any] = []
+        self.filtered_replies: list[Any] = []
 
-    def add(self, prompt: StyledPrompt, reply: Reply) -> None:
-        self.replies.append([likelihood.logprob for likelihood in reply.likelihoods] or reply.text)
+    def add(self, prompt: ConfiguredPrompt, reply: Reply, filtered_text: str) -> None:
+        logprobs = [likelihood.logprob for likelihood in reply.likelihoods]
+        self.replies.append(logprobs or reply.text)
+        self.filtered_replies.append(logprobs or filtered_text)
         if self.exchanges and isinstance(prompt.content, list):
             earlier = self.exchanges[-1][0].content
             # A later turn repeats the earlier ones, so keeping both would grow with the square of the turns.
@@ -24,9 +28,9 @@ class Transcript:
 
     def logged(self, client: ModelClient) -> dict[str, Any]:
         return {
-            "arguments": [(client.shown(prompt), _settings(client, prompt)) for prompt, _ in self.exchanges],
+            "arguments": [(client.render(prompt), _settings(client, prompt)) for prompt, _ in self.exchanges],
             "resps": [[reply] for reply in self.replies],
-            "filtered_resps": self.replies,
+            "filtered_resps": self.filtered_replies,
             "transcript": [
                 {
                     "messages": prompt.messages,
@@ -38,5 +42,5 @@ class Transcript:
         }
 
 
-def _settings(client: ModelClient, prompt: StyledPrompt) -> dict[str, Any]:
+def _settings(client: ModelClient, prompt: ConfiguredPrompt) -> dict[str, Any]:
     return client.settings(prompt) | redact(dict(prompt.sampling) if not prompt.continuations else {})

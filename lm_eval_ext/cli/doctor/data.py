@@ -5,21 +5,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lm_eval_ext import catalog
+from lm_eval_ext.api import Benchmark
 from lm_eval_ext.cli.doctor.finding import Finding
 from lm_eval_ext.errors import InputError, Unavailable
-from lm_eval_ext.sources.source import Source, locate
+from lm_eval_ext.sources.source import Source
 
 NAMED_TASKS = 3
 
 
 def check(benchmarks: Sequence[str], data_dir: Path | None) -> Iterator[Finding]:
     """`data_dir` is one benchmark's folder, or holds a folder for each, as `fetch --to` writes them."""
-    names = list(benchmarks or catalog.benchmark_names())
-    for name in names:
-        catalog.benchmark(name)
+    names = catalog.benchmarks(benchmarks)
     if data_dir is None:
-        for name in names:
-            yield from _check_setting(name, asked=bool(benchmarks))
+        for benchmark in names.values():
+            yield from _check_setting(benchmark, asked=bool(benchmarks))
     elif inner := [name for name in names if (data_dir / name).is_dir()]:
         for name in benchmarks or inner:
             yield from _check_folder(name, data_dir / name)
@@ -33,9 +32,10 @@ def check(benchmarks: Sequence[str], data_dir: Path | None) -> Iterator[Finding]
         )
 
 
-def _check_setting(name: str, asked: bool) -> Iterator[Finding]:
+def _check_setting(benchmark: Benchmark, asked: bool) -> Iterator[Finding]:
+    name = benchmark.name
     try:
-        source = locate(name)
+        source = benchmark.locate()
     except InputError as error:
         yield Finding("FAIL" if asked else "note", f"{name}: {error}")
         return
@@ -52,14 +52,14 @@ def _status(source: Source) -> Finding:
 
 
 def _check_folder(name: str, folder: Path, needed: bool = True) -> Iterator[Finding]:
-    tasks = [task for task in catalog.task_files() if catalog.owner(task) == name and not catalog.group(task)]
+    tasks = catalog.tasks_of(name)
     absent: dict[str, str] = {}
     broken: dict[str, list[str]] = defaultdict(list)
-    for task in tasks:
+    for task, definition in tasks.items():
         try:
-            exam, _ = catalog.load_task(task, {"data_dir": folder})
-            if exam.needs_vision:  # This reads the images. Other exams' checks download their scorers.
-                exam.check()
+            loaded_task = definition.with_options({"data_dir": folder}).load()
+            if "vision" in definition.metadata.needs:  # This reads the images. Other checks download their scorers.
+                loaded_task.check()
         except Unavailable as error:
             absent[task] = str(error)
         except (InputError, OSError) as error:
@@ -68,11 +68,11 @@ def _check_folder(name: str, folder: Path, needed: bool = True) -> Iterator[Find
     summary = f"{name}: {loaded} of {len(tasks)} tasks load from {folder}"
     yield Finding("ok" if loaded else "FAIL" if needed else "note", summary)
     if absent:
-        yield Finding("note", f"{_some(list(absent))}: no data. For the first: {next(iter(absent.values()))}")
+        yield Finding("note", f"{_first_few(list(absent))}: no data. For the first: {next(iter(absent.values()))}")
     for problem, affected in broken.items():
-        yield Finding("FAIL" if loaded or needed else "warn", f"{_some(affected)}: {problem}")
+        yield Finding("FAIL" if loaded or needed else "warn", f"{_first_few(affected)}: {problem}")
 
 
-def _some(tasks: Sequence[str]) -> str:
+def _first_few(tasks: Sequence[str]) -> str:
     rest = len(tasks) - NAMED_TASKS
     return ", ".join(tasks[:NAMED_TASKS]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,12 +1,12 @@
-"""The kinds of lm-eval model, behind one way of asking."""
+"""One back end for each kind of lm-eval model. All take the same requests and return the same completions."""
 
 from typing import Any
 
-from lm_eval_ext.runner.backends.backend import Backend
+from lm_eval_ext.runner.backends.base import Backend
 
 
 def is_a(lm: Any, class_name: str) -> bool:
-    """By name, since importing lm-eval's model classes loads their libraries."""
+    """Checks a base class by its name, since importing lm-eval's model classes loads their libraries."""
     return any(base.__name__ == class_name for base in type(lm).__mro__)
 
 

@@ -1,4 +1,4 @@
-"""lm-eval's API models. Their own reader turns errors and tool calls into empty replies, so the body is read here."""
+"""The back end for lm-eval's API models. It reads each response itself, as lm-eval drops errors and tool calls."""
 
 import json
 import re
@@ -14,23 +14,23 @@ from tqdm import tqdm
 from lm_eval_ext.api import Message, ToolCall
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.runner.backends import is_a
-from lm_eval_ext.runner.backends.backend import Backend
-from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, Finished, Request
-from lm_eval_ext.runner.chat import images as pictures
+from lm_eval_ext.runner.backends.base import Backend
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, OnFinish, Request
+from lm_eval_ext.runner.chat import images
 from lm_eval_ext.runner.redaction import keys_in, log_without_keys, redact, without_keys
 
 # How OpenAI, Anthropic, vLLM, SGLang, TGI and llama.cpp word a prompt that is beyond the context.
 _OVERFLOW = re.compile(r"context.(length|size|window)|maximum model length|prompt is too long|`inputs` tokens", re.I)
 # Where the limit on new tokens may be all that is too large, it is halved down to this.
 FEWEST_NEW_TOKENS = 16
-_PASSING = (408, 409, 429)
+_TRANSIENT_STATUSES = (408, 409, 429)
 
 
 class ApiError(Exception):
     def __init__(self, body: str, status: int | None = None) -> None:
         super().__init__(body if status is None else f"HTTP {status}: {body}")
-        self.overflow = status not in _PASSING and bool(_OVERFLOW.search(body))
-        self.may_pass = not self.overflow and (status is None or status >= 500 or status in _PASSING)
+        self.overflow = status not in _TRANSIENT_STATUSES and bool(_OVERFLOW.search(body))
+        self.is_transient = not self.overflow and (status is None or status >= 500 or status in _TRANSIENT_STATUSES)
 
 
 class ApiBackend(Backend):
@@ -45,7 +45,7 @@ class ApiBackend(Backend):
     def identity(self) -> Any:
         return [self.name, self.lm.base_url, self.lm._seed]
 
-    def complete(self, requests: Sequence[Request], finished: Finished) -> list[Completion]:
+    def complete(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
         if any(request.continuation is not None for request in requests):
             raise InputError("An API model cannot score likelihoods for this task. Use --model gaudi_hf.")
         pool = ThreadPoolExecutor(max(self.lm._concurrent, 1) * self.lm._batch_size)
@@ -54,7 +54,7 @@ class ApiBackend(Backend):
             futures = {pool.submit(self._answer, request): index for index, request in enumerate(requests)}
             try:
                 for future in tqdm(as_completed(futures), "Requesting API", len(futures), leave=False):
-                    finished(futures[future], future.result())
+                    on_finish(futures[future], future.result())
             except ApiError as error:
                 cause = without_keys(str(error), self._keys())
                 raise InputError(f"The API at {redact(self.lm.base_url)} failed. {cause}") from None
@@ -64,7 +64,7 @@ class ApiBackend(Backend):
 
     def _answer(self, request: Request) -> Completion:
         retrying = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, ApiError) and error.may_pass),
+            retry=retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_transient),
             stop=stop_after_attempt(self.lm.max_retries),
             wait=wait_exponential(multiplier=0.5, max=10),
             reraise=True,
@@ -87,7 +87,7 @@ class ApiBackend(Backend):
             name, nothing = ("stop_sequences", ()) if is_a(self.lm, "AnthropicChat") else ("stop", None)
             settings[name] = nothing
         if self.chat:
-            messages = pictures.for_api(request.context, [picture.load() for picture in request.pictures])
+            messages = images.for_api(request.context, [image.load() for image in request.images])
             sent = JsonChatStr(json.dumps([_for_wire(message) for message in messages]))
             settings |= {"tools": list(request.tools)} if request.tools else {}
         else:

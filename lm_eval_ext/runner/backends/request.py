@@ -1,4 +1,4 @@
-"""One call of a model, and what comes back."""
+"""The records that pass between the client and a back end: one request to a model, and its completion."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,30 +9,30 @@ from lm_eval_ext.api import Image, ToolCall
 
 @dataclass(frozen=True)
 class Request:
-    # Text, or messages for a chat API.
+    # The rendered text, or the messages for a chat API.
     context: Any
     # lm-eval's generation arguments.
     settings: Mapping[str, Any]
     tools: Sequence[Mapping[str, Any]] = ()
-    pictures: Sequence[Image] = ()
-    # Where given, it is scored and nothing is generated.
+    images: Sequence[Image] = ()
+    # If there is a continuation, it is scored and nothing is generated.
     continuation: str | None = None
 
 
 @dataclass(frozen=True)
 class Completion:
-    # With special tokens, where the model shows them.
+    # The raw text, with any special tokens that the model shows.
     text: str = ""
     cut_off: bool = False
     too_long: bool = False
     # What an API returned apart from the text.
     thinking: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
-    # Of a continuation.
+    # The log-probability of a scored continuation, and its number of tokens.
     logprob: float = 0.0
     tokens: int = 0
 
 
 TOO_LONG = Completion(too_long=True)
-# Called once for each request, with its index, as soon as it ends.
-Finished: TypeAlias = Callable[[int, Completion], None]
+# A back end calls this once for each request, with its index, as soon as the request ends.
+OnFinish: TypeAlias = Callable[[int, Completion], None]

@@ -1,14 +1,14 @@
-"""`hf`, `hf-multimodal` and `gaudi_hf`, where the generated tokens themselves can be seen."""
+"""The back end for `hf`, `hf-multimodal` and `gaudi_hf`, which sees the generated tokens as they are decoded."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
-from lm_eval_ext.runner.backends.backend import Backend
+from lm_eval_ext.models.eval_mode import eval_mode
+from lm_eval_ext.runner.backends.base import Backend, ReadCompletion
 from lm_eval_ext.runner.backends.request import Completion
-from lm_eval_ext.runner.chat import images as pictures
-
-# Appended, with the count of tokens, to a reply without an end token. lm-eval cuts it off with any stop string.
-UNENDED = "\U0010fffd"
+from lm_eval_ext.runner.chat import images
 
 
 class TransformersBackend(Backend):
@@ -31,18 +31,28 @@ class TransformersBackend(Backend):
         described.append(getattr(self.lm.config, "quantization_config", None))
         return [*super().identity(), self.describe()["dtype"], *(v() if callable(v) else v for v in described)]
 
-    def _room(self, text: str, visual: list[Any], wanted: int) -> int:
+    def _new_token_limit(self, text: str, visual: list[Any], wanted: int) -> int:
         if self.lm.backend == "seq2seq":  # The reply does not share the prompt's context.
-            return wanted if self._length(text, visual) <= self.lm.max_length else 0
-        return super()._room(text, visual, wanted)
+            return wanted if self._prompt_length(text, visual) <= self.lm.max_length else 0
+        return super()._new_token_limit(text, visual, wanted)
 
-    def _length(self, text: str, visual: list[Any]) -> int:
-        return pictures.prompt_length(self.lm, text, visual) if visual else super()._length(text, visual)
+    def _prompt_length(self, text: str, visual: list[Any]) -> int:
+        return images.prompt_length(self.lm, text, visual) if visual else super()._prompt_length(text, visual)
 
-    def _overrides(self) -> dict[str, Any]:
-        return {**super()._overrides(), "tok_decode": self._decode}
+    @contextmanager
+    def _generating(self) -> Iterator[ReadCompletion]:
+        # lm-eval returns only text, so each text's number of tokens is noted as it is decoded. A reply that a stop
+        # string shortened afterwards is not among these texts, and was not cut off.
+        lengths: dict[str, int] = {}
 
-    def _decode(self, tokens: Any, skip_special_tokens: bool = True) -> str:
+        def read(text: str, limit: int) -> Completion:
+            return Completion(text, cut_off=lengths.get(text, 0) >= limit)
+
+        with super()._generating(), self._adapted(tok_decode=partial(self._decode, lengths)), eval_mode(self.lm.model):
+            yield read
+
+    def _decode(self, lengths: dict[str, int], tokens: Any, skip_special_tokens: bool = True) -> str:
+        """Decodes a reply up to its end token and keeps its other special tokens, which may frame a tool call."""
         if not skip_special_tokens or isinstance(tokens, int):
             return self.tokenizer.decode(tokens, skip_special_tokens=skip_special_tokens)
         tokens = list(tokens)
@@ -53,15 +63,12 @@ class TransformersBackend(Backend):
         # Decoded behind another token, since some tokenizers drop a leading space.
         anchor = self._anchor if causal else []
         text = self._text([*anchor, *tokens[:end]]).removeprefix(self._text(anchor))
-        return text if end is not None else f"{text}{UNENDED}{len(tokens) + (not causal)}"
+        if end is None:
+            lengths[text] = len(tokens) + (not causal)
+        return text
 
     def _text(self, tokens: list[int]) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
-
-    def _generated(self, text: str, limit: int) -> Completion:
-        body, mark, count = text.rpartition(UNENDED)
-        # A stop string that is a digit can take part of the count with it.
-        return Completion(body, not count.isdigit() or int(count) >= limit) if mark else Completion(text)
 
     @cached_property
     def _anchor(self) -> list[int]:

@@ -1,4 +1,4 @@
-"""Where images go in a conversation, for a processor's template and for a chat API, and how long they make it."""
+"""Puts images into a conversation, for a processor's template or for a chat API, and counts their tokens."""
 
 import base64
 import io
@@ -10,12 +10,12 @@ from lm_eval_ext.api import Message
 
 # How lm-eval's multimodal models expect an image's place to be written.
 PLACEHOLDER = "<image>"
-# By model and by the images' sizes: the tokens that they add to a prompt.
+# The number of tokens that images add to a prompt, for each model and each combination of image sizes.
 _added_tokens: WeakKeyDictionary[Any, dict[tuple[Any, ...], int]] = WeakKeyDictionary()
 
 
 def template_owner(lm: Any) -> Any:
-    """The processor of a vision-language model, else the tokenizer."""
+    """Returns what holds the chat template: the processor of a vision-language model, or else the tokenizer."""
     processor = getattr(lm, "processor", None)
     return processor if getattr(processor, "chat_template", None) else getattr(lm, "tokenizer", None)
 
@@ -24,7 +24,7 @@ def for_template(lm: Any, messages: Sequence[Message], images: int) -> list[Mess
     processor = getattr(lm, "processor", None)
     if images:
         tokens = {str(getattr(processor, name, None) or PLACEHOLDER) for name in ("image_token", "boi_token")}
-        messages = [{**m, "content": _defused(m["content"], {PLACEHOLDER, *tokens})} for m in messages]
+        messages = [{**m, "content": _with_image_tokens_broken(m["content"], {PLACEHOLDER, *tokens})} for m in messages]
     if processor is not None and template_owner(lm) is processor:
         return _in_parts(messages, [{"type": "image"}] * images)
     first = _first_user(messages) if images else None
@@ -42,7 +42,7 @@ def for_api(messages: Sequence[Message], images: Sequence[Any]) -> list[Message]
 
 
 def prompt_length(lm: Any, text: str, images: Sequence[Any]) -> int:
-    """In tokens, for `gaudi_hf` and `hf-multimodal`. The processor runs once for each size of image."""
+    """Returns the tokens of a prompt with its images. The processor runs only once for each size of image."""
     added, sizes = _added_tokens.setdefault(lm, {}), tuple(image.size for image in images)
     words = len(lm.tok_encode(text))
     if sizes not in added:
@@ -59,7 +59,7 @@ def _exact_length(lm: Any, text: str, images: Sequence[Any]) -> int:
     return lm.tok_batch_multimodal_encode([text], [resized])["input_ids"].shape[1]
 
 
-def _defused(text: str, tokens: set[str]) -> str:
+def _with_image_tokens_broken(text: str, tokens: set[str]) -> str:
     """A question or an earlier reply that spells an image token must not count as an image."""
     for token in tokens:
         text = text.replace(token, f"{token[0]} {token[1:]}")
@@ -79,7 +79,7 @@ def _in_parts(messages: Sequence[Message], images: Sequence[dict[str, Any]]) -> 
 
 
 def _data_url(image: Any) -> str:
-    """PNG, so that the model sees the very pixels that a local one would."""
+    """Encodes the image as PNG, so that the model sees the very pixels that a local one would."""
     buffer = io.BytesIO()
     image.save(buffer, format="PNG", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,4 +1,4 @@
-"""Messages as text, through the model's own chat template."""
+"""Renders messages as text through the model's own chat template."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -9,19 +9,19 @@ from jinja2 import TemplateError
 
 from lm_eval_ext.api import Message
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.runner.backends.backend import Backend
-from lm_eval_ext.runner.chat import images as pictures
-from lm_eval_ext.runner.chat.thinking import KNOWN, Marks
+from lm_eval_ext.runner.backends.base import Backend
+from lm_eval_ext.runner.chat import images
+from lm_eval_ext.runner.chat.thinking import KNOWN_TAGS, ThinkingTags
 from lm_eval_ext.sources.digests import digest
 
 Tools = Sequence[Mapping[str, Any]]
 _PROBE = "probe-7f3a"
 
 
-class Template:
+class ChatTemplate:
     def __init__(self, backend: Backend, name: str | None = None) -> None:
         self.lm = lm = backend.lm
-        self.owner: Any = None if backend.tokenizer is None else pictures.template_owner(lm)
+        self.owner: Any = None if backend.tokenizer is None else images.template_owner(lm)
         self.text = getattr(self.owner, "chat_template", None)
         self.exists = bool(self.text)
         self.arguments = dict(getattr(lm, "chat_template_args", None) or {})
@@ -34,16 +34,17 @@ class Template:
         self.stop = () if self.exists else ("\nUser:",)
 
     @cached_property
-    def thinking_marks(self) -> Marks | None:
+    def thinking_tags(self) -> ThinkingTags | None:
+        """The tags that this model puts around its thinking, or None if it is not known to think."""
         closer = getattr(self.lm, "think_end_token", None)
         if isinstance(closer, int):
             closer = self.lm.tokenizer.decode([closer])
         if closer:
             # Where only the closer is known, the model is taken to think from its first token.
-            return next((marks for marks in KNOWN if marks.closer == closer), Marks("", closer))
-        return next((marks for marks in KNOWN if marks.opener in str(self.text)), None)
+            return next((tags for tags in KNOWN_TAGS if tags.closer == closer), ThinkingTags("", closer))
+        return next((tags for tags in KNOWN_TAGS if tags.opener in str(self.text)), None)
 
-    def render(self, messages: Sequence[Message], tools: Tools = (), images: int = 0, prefill: str = "") -> str:
+    def render(self, messages: Sequence[Message], tools: Tools = (), image_count: int = 0, prefill: str = "") -> str:
         if not self.exists:
             if tools:
                 raise InputError("This task passes tools through the chat template, and the model has none.")
@@ -54,19 +55,19 @@ class Template:
         if not tools and not self._takes_tool_results:
             messages = _as_user(messages, "tool")
         try:
-            return self._apply(messages, tools, images, prefill)
+            return self._apply(messages, tools, image_count, prefill)
         except TemplateError:
             # Some templates insist that the user and the assistant take turns.
             try:
-                return self._apply(_as_user(_as_user(messages, "system"), "tool"), tools, images, prefill)
+                return self._apply(_as_user(_as_user(messages, "system"), "tool"), tools, image_count, prefill)
             except TemplateError as error:
                 raise InputError(f"The model's chat template refuses this task's conversation: {error}") from error
 
-    def _apply(self, messages: Sequence[Message], tools: Tools = (), images: int = 0, prefill: str = "") -> str:
+    def _apply(self, messages: Sequence[Message], tools: Tools = (), image_count: int = 0, prefill: str = "") -> str:
         if prefill:
             messages = [*messages, {"role": "assistant", "content": prefill}]
         return self.owner.apply_chat_template(
-            pictures.for_template(self.lm, messages, images),
+            images.for_template(self.lm, messages, image_count),
             tokenize=False,
             add_generation_prompt=not prefill,
             continue_final_message=bool(prefill),
@@ -91,7 +92,7 @@ class Template:
 
 
 def _as_user(messages: Sequence[Message], role: str) -> list[Message]:
-    """Messages of `role` given to the user, and the user's neighbouring messages joined."""
+    """Returns the messages with those of `role` given to the user, and neighbouring user messages joined."""
     joined: list[Message] = []
     for is_user, run in groupby(messages, lambda message: message["role"] in (role, "user")):
         turns = list(run)

@@ -1,4 +1,4 @@
-"""A judge's model class and arguments: checking, naming and loading them."""
+"""Checks, names and loads the lm-eval model that serves as a judge."""
 
 import inspect
 from difflib import get_close_matches

@@ -1,4 +1,4 @@
-"""Making room for a second model, without breaking the first for whoever still holds it."""
+"""Moves the tested model out of memory while the judge runs, and puts it back afterwards."""
 
 import ctypes
 import gc
@@ -16,7 +16,7 @@ import torch
 from lm_eval_ext.logs import log
 from lm_eval_ext.sources.source import cache_folder
 
-# Left free on the cache's disk.
+# This much of the cache's disk is left free.
 SPARE_BYTES = 2**30
 ALIGNMENT = 64
 
@@ -50,7 +50,7 @@ def offloaded(lm: Any) -> Iterator[None]:
 
 
 def _plain(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """The tensors that hold the bytes. Quantised and sharded ones wrap theirs."""
+    """Returns the plain tensors that hold the bytes, which a quantised or sharded tensor wraps."""
     if hasattr(tensor, "__tensor_flatten__"):
         parts = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
         return [inner for part in parts if isinstance(part, torch.Tensor) for inner in _plain(part)]

@@ -1,4 +1,4 @@
-"""The second model of a judged task: any lm-eval model, checked early, loaded late, and with its keys hidden."""
+"""Has a task's judge review its answers. The judge is checked before the run, and loaded only after it."""
 
 import logging
 import os
@@ -13,7 +13,8 @@ from lm_eval_ext.api import Answer, BenchmarkTask, Judge, Prompt, Reply, RunCont
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.models.distributed.launch import alone
-from lm_eval_ext.runner.client import GenerationConfig, ModelClient, styled
+from lm_eval_ext.runner.client import ModelClient
+from lm_eval_ext.runner.generation import GenerationConfig, configure
 from lm_eval_ext.runner.journal import journal
 from lm_eval_ext.runner.judge.model import JudgeModel
 from lm_eval_ext.runner.reply_cache import ReplyCache
@@ -33,24 +34,24 @@ _checked: WeakValueDictionary[int, Judge] = WeakValueDictionary()
 
 
 def check_judge(judge: Judge | None) -> None:
-    """Refuse a judge that cannot work, as far as that shows without loading its weights."""
+    """Refuses a judge that cannot work, as far as that shows without loading its weights."""
     if judge is None or _checked.get(id(judge)) is judge:
         return
     model = JudgeModel(judge)
     with _guarded(model):
         model.check()
         if model.remote:
-            ModelClient(model.load(), alone=True).respond([_PROBE])
+            ModelClient(model.load(), single_process=True).respond([_PROBE])
     _checked[id(judge)] = judge
 
 
 def review(
-    exam: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], tested: Any = None
+    task: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], tested: Any = None
 ) -> Sequence[Answer]:
-    """The answers with the judge's part added. `tested` is the model that gave them, where it is still loaded."""
-    if exam.judge is None:
+    """Returns the answers with the judge's part added. `tested` is the model that gave them, if it is still loaded."""
+    if task.judge is None:
         return answers
-    model = JudgeModel(exam.judge)
+    model = JudgeModel(task.judge)
     with _guarded(model), ExitStack() as stack:
         model.check()
         if not model.remote:
@@ -58,38 +59,38 @@ def review(
 
             stack.enter_context(offloaded(tested))
             stack.enter_context(_single_process())
-        return _reviewed(exam, items, answers, model, tested)
+        return _reviewed(task, items, answers, model, tested)
 
 
 def _reviewed(
-    exam: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], model: JudgeModel, tested: Any
+    task: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], model: JudgeModel, tested: Any
 ) -> list[Answer]:
-    """The loaded judge lives in this frame alone, so its memory is free before the tested model returns."""
-    client = ModelClient(model.load(beside=tested), alone=True)
-    setup, respond = _connect(client)
-    setup = replace(setup, model_name=model.name + (",constrained" if setup.supports_grammar else ""))
-    log.info("Judging %d answers with %s", len(items), setup.model_name)
-    reviews = (exam.review(item, answer, setup) for item, answer in zip(items, answers, strict=True))
-    with journal(digest([setup.model_name, answers])) as replies:
+    """Only this function holds the loaded judge, so its memory is free again before the tested model is put back."""
+    client = ModelClient(model.load(beside=tested), single_process=True)
+    context, respond = _connect(client)
+    context = replace(context, model_name=model.name + (",constrained" if context.supports_grammar else ""))
+    log.info("Judging %d answers with %s", len(items), context.model_name)
+    reviews = (task.review(item, answer, context) for item, answer in zip(items, answers, strict=True))
+    with journal(digest([context.model_name, answers])) as replies:
         client.cache = ReplyCache(replies, client.backend.identity)
         return drive(together(reviews), respond)
 
 
 def _connect(client: ModelClient) -> tuple[RunContext, Respond]:
-    """A chat API constrains its replies if it accepts OpenAI's `response_format`, which only asking can show."""
+    """Returns the judge's context and the function that asks it. A test request shows if it takes `response_format`."""
 
     def in_format(prompts: Sequence[Prompt]) -> list[Reply]:
         return client.respond([_with_response_format(prompt) for prompt in prompts])
 
-    setup = client.setup()
-    if setup.chat_api:
+    context = client.context()
+    if context.chat_api:
         try:
             with _quiet():
                 in_format([replace(_PROBE, constraint={"json_schema": _PROBE_SCHEMA})])
-            return replace(setup, supports_grammar=True), in_format
+            return replace(context, supports_grammar=True), in_format
         except InputError:
             log.info("The judge's server did not take a response format, so its replies are not constrained.")
-    return setup, client.respond
+    return context, client.respond
 
 
 def _with_response_format(prompt: Prompt) -> Prompt:
@@ -97,12 +98,12 @@ def _with_response_format(prompt: Prompt) -> Prompt:
         return prompt
     schema = {"name": "review", "strict": True, "schema": prompt.constraint["json_schema"]}
     generation = {"response_format": {"type": "json_schema", "json_schema": schema}}
-    return styled(replace(prompt, constraint=None), GenerationConfig(generation))
+    return configure(replace(prompt, constraint=None), GenerationConfig(generation))
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """lm-eval warns of every refused request, and says that it will retry."""
+    """Silences lm-eval, which would warn of the refused test request and say that it will retry."""
     logger = logging.getLogger("lm_eval.models.api_models")
     was, logger.disabled = logger.disabled, True
     try:
@@ -113,7 +114,7 @@ def _quiet() -> Iterator[None]:
 
 @contextmanager
 def _guarded(model: JudgeModel) -> Iterator[None]:
-    """Say that a failure is the judge's. Servers quote a key that they refuse, so blank it there and in all logs."""
+    """Reports any failure as the judge's, and blanks its keys in errors and logs, as servers quote a refused key."""
     make_record = logging.getLogRecordFactory()
 
     def without_keys(*args: Any, **kwargs: Any) -> logging.LogRecord:
@@ -134,7 +135,7 @@ def _guarded(model: JudgeModel) -> Iterator[None]:
 
 @contextmanager
 def _single_process() -> Iterator[None]:
-    """Only the first rank judges. A model that saw the launcher would shard itself and wait for the others."""
+    """Hides the launcher, since only the first rank judges. The judge would shard itself and wait for the others."""
     # Accelerate remembers the launcher once it has seen it.
     accelerate = sys.modules.get("accelerate.state") if "WORLD_SIZE" in os.environ else None
     shared = [accelerate.PartialState._shared_state, accelerate.AcceleratorState._shared_state] if accelerate else []

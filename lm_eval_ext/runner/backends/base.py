@@ -1,8 +1,8 @@
-"""Any lm-eval model, through `generate_until` and `loglikelihood`."""
+"""The back end for any lm-eval model. It uses only `generate_until` and `loglikelihood`."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from types import SimpleNamespace
@@ -11,12 +11,14 @@ from typing import Any
 from lm_eval.api.instance import Instance
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, Finished, Request
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, OnFinish, Request
 
 # A tokenizer adds no more than this many tokens of its own to a text's bytes.
 ADDED_TOKENS = 8
+# Turns a generated text and its limit on new tokens into a completion.
+ReadCompletion = Callable[[str, int], Completion]
 _ABSENT = object()
-# Those of vLLM and SGLang that choose the weights and their precision.
+# These arguments of vLLM and SGLang choose the weights and their precision.
 _WEIGHT_ARGUMENTS = ("model_path", "revision", "dtype", "quantization", "kv_cache_dtype")
 
 
@@ -37,11 +39,11 @@ class Backend:
         return str(arguments.get("model")) if isinstance(arguments, dict) else type(self.lm).__name__
 
     def describe(self) -> dict[str, Any]:
-        """The model's side of a result."""
+        """Returns what the results record about the model."""
         return {"name": self.name, "class": type(self.lm).__name__, "world_size": self.lm.world_size}
 
     def identity(self) -> Any:
-        """What must be equal for a cached reply to be used."""
+        """Returns what must be equal for a cached reply to be used."""
         arguments = getattr(self.lm, "model_args", None)
         weights = [arguments.get(name) for name in _WEIGHT_ARGUMENTS] if isinstance(arguments, dict) else []
         adapter = getattr(getattr(self.lm, "lora_request", None), "lora_path", None)
@@ -50,19 +52,19 @@ class Backend:
     def without_special_tokens(self, text: str) -> str:
         return self._special_tokens.sub("", text) if self._special_tokens else text
 
-    def complete(self, requests: Sequence[Request], finished: Finished) -> list[Completion]:
+    def complete(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
         done: dict[int, Completion] = {}
 
         def finish(index: int, completion: Completion) -> None:
             if index not in done:
                 done[index] = completion
-                finished(index, completion)
+                on_finish(index, completion)
 
-        images = {picture.key: picture for request in requests for picture in request.pictures}
-        decoded = {key: picture.load() for key, picture in images.items()}
+        images = {image.key: image for request in requests for image in request.images}
+        decoded = {key: image.load() for key, image in images.items()}
         calls: dict[tuple[str, bool], dict[int, tuple[Any, ...]]] = defaultdict(dict)
         for index, request in enumerate(requests):
-            visual = [decoded[picture.key] for picture in request.pictures]
+            visual = [decoded[image.key] for image in request.images]
             if (arguments := self._arguments(request, visual)) is None:
                 finish(index, TOO_LONG)
             else:
@@ -73,27 +75,27 @@ class Backend:
         return [done[index] for index in range(len(requests))]
 
     def _arguments(self, request: Request, visual: list[Any]) -> tuple[Any, ...] | None:
-        """lm-eval's arguments, with new tokens capped to the room left. None where there is no room."""
+        """Returns lm-eval's arguments with the new tokens capped to fit the context, or None if none fit."""
         extra = ({"visual": visual},) if visual else ()
         if request.continuation is not None:
-            fits = self._room(request.context + request.continuation, visual, 1) > 0
+            fits = self._new_token_limit(request.context + request.continuation, visual, 1) > 0
             return (request.context, request.continuation, *extra) if fits else None
-        room = self._room(request.context, visual, request.settings["max_gen_toks"])
-        settings = {**request.settings, "until": list(request.settings["until"]), "max_gen_toks": room}
+        limit = self._new_token_limit(request.context, visual, request.settings["max_gen_toks"])
+        settings = {**request.settings, "until": list(request.settings["until"]), "max_gen_toks": limit}
         if type(self.lm).__name__.startswith(("VLLM", "SGLang")):
             settings["skip_special_tokens"] = False
-        return (request.context, settings, *extra) if room > 0 else None
+        return (request.context, settings, *extra) if limit > 0 else None
 
-    def _room(self, text: str, visual: list[Any], wanted: int) -> int:
+    def _new_token_limit(self, text: str, visual: list[Any], wanted: int) -> int:
         limit = self._context_length
         if limit is None or (not visual and len(text.encode(errors="replace")) + ADDED_TOKENS + wanted <= limit):
             return wanted
-        return min(wanted, limit - self._length(text, visual))
+        return min(wanted, limit - self._prompt_length(text, visual))
 
-    def _length(self, text: str, visual: list[Any]) -> int:
+    def _prompt_length(self, text: str, visual: list[Any]) -> int:
         return len(self.lm.tok_encode(text))
 
-    def _call(self, method: str, batch: dict[int, tuple[Any, ...]], finish: Finished) -> None:
+    def _call(self, method: str, batch: dict[int, tuple[Any, ...]], finish: OnFinish) -> None:
         waiting = defaultdict(list)
         for index, arguments in batch.items():
             # lm-eval reports a finished request without its images, and a sampled reply belongs to one request.
@@ -103,7 +105,7 @@ class Backend:
         def read(index: int, result: Any) -> None:
             context, second = batch[index][:2]
             if method == "generate_until":
-                finish(index, self._generated(result, second["max_gen_toks"]))
+                finish(index, read_completion(result, second["max_gen_toks"]))
             else:
                 finish(index, Completion(logprob=float(result[0]), tokens=self._continuation_length(context, second)))
 
@@ -113,7 +115,8 @@ class Backend:
                     read(index, result)
 
         instances = [Instance(method, {}, arguments, 0, (None, index, 1)) for index, arguments in batch.items()]
-        with self._adapted(cache_hook=SimpleNamespace(add_partial=add_partial, dbdict=None), **self._overrides()):
+        hook = SimpleNamespace(add_partial=add_partial, dbdict=None)
+        with self._generating() as read_completion, self._adapted(cache_hook=hook):
             try:
                 results = getattr(self.lm, method)(instances)
             except NotImplementedError as error:
@@ -121,7 +124,15 @@ class Backend:
         for index, result in zip(batch, results, strict=True):
             read(index, result)
 
-    def _generated(self, text: str, limit: int) -> Completion:
+    @contextmanager
+    def _generating(self) -> Iterator[ReadCompletion]:
+        """Prepares the model for one call, and yields the function that reads the texts which the call returns."""
+        # lm-eval would strip the thinking, and the client must see whether it was finished.
+        thinks = getattr(self.lm, "think_end_token", None) is not None
+        with self._adapted(**{"think_end_token": None} if thinks else {}):
+            yield self._completion
+
+    def _completion(self, text: str, limit: int) -> Completion:
         if not isinstance(text, str):
             raise InputError(f"The model returned {text!r} instead of a reply.")
         # Only the text comes back, so a cut-off shows by its length.
@@ -132,13 +143,9 @@ class Backend:
         encode = getattr(self.lm, "tok_encode", None)
         return max(len(encode(continuation, add_special_tokens=False)), 1) if encode else 1
 
-    def _overrides(self) -> dict[str, Any]:
-        # Unfinished thinking must stay visible.
-        return {"think_end_token": None} if getattr(self.lm, "think_end_token", None) is not None else {}
-
     @contextmanager
     def _adapted(self, **attributes: Any) -> Iterator[None]:
-        """The model with some attributes replaced, for the length of one call."""
+        """Replaces some attributes of the model for the length of the block."""
         before = {name: vars(self.lm).get(name, _ABSENT) for name in attributes}
         vars(self.lm).update(attributes)
         try:

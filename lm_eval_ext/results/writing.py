@@ -1,0 +1,15 @@
+"""Writes a results file with its sample logs, for results that did not come from the `lm_eval` command."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lm_eval_ext.sources.files import write_text
+
+
+def write_results(results: Mapping[str, Any], path: Path) -> None:
+    for task, lines in results.get("samples", {}).items():
+        text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+        write_text(path.with_name(f"samples_{task}_{path.stem}.jsonl"), text)
+    write_text(path, json.dumps({key: value for key, value in results.items() if key != "samples"}, ensure_ascii=False))

@@ -1,0 +1,36 @@
+"""A task that the user selected for a run, as the plug-in hands it to the runner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lm_eval_ext.api import BenchmarkTask
+from lm_eval_ext.catalog import TaskDefinition
+from lm_eval_ext.errors import Unavailable
+from lm_eval_ext.logs import log
+from lm_eval_ext.runner.customisation import Customiser
+
+
+@dataclass(frozen=True)
+class SelectedTask:
+    definition: TaskDefinition
+    task: BenchmarkTask[Any]
+    customiser: Customiser
+    # What the user's copy of the task file and `--gen_kwargs` set over the task's own generation settings.
+    generation_overrides: Mapping[str, Any]
+    fewshot: int
+    seed: int
+    predict_only: bool
+    # The task was selected only as a group's member, so the run may go on without it.
+    optional: bool
+
+    @property
+    def needs_judge(self) -> bool:
+        return self.task.judge is not None and not self.predict_only
+
+
+def leave_out(name: str, optional: bool, reason: Unavailable) -> None:
+    """Warns that an optional task cannot run. For a task that the user named, it raises the reason instead."""
+    if not optional:
+        raise reason
+    log.warning("%s is left out, so its groups' totals are partial: %s", name, reason)

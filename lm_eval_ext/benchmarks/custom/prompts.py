@@ -8,7 +8,7 @@ from lm_eval_ext.api import Prompt
 from lm_eval_ext.benchmarks.custom.options import PromptStyle
 from lm_eval_ext.benchmarks.custom.questions import CustomQuestion
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.wording import literals_by_hash
+from lm_eval_ext.sources.wording import Literals
 
 # The opening paragraph of a question without an input, and that of a question with one.
 OWN_OPENINGS = (
@@ -26,7 +26,7 @@ LITGPT_OPENINGS = (
 def litgpt_openings() -> tuple[str, ...]:
     """Returns the opening paragraphs that LitGPT fine-tunes with, read from its installed source."""
     spec = find_spec("litgpt")
-    literals = literals_by_hash(Path(spec.origin).with_name("prompts.py")) if spec and spec.origin else {}
+    literals = Literals(Path(spec.origin).with_name("prompts.py")) if spec and spec.origin else Literals()
     if not all(key in literals for key in LITGPT_OPENINGS):
         raise InputError(
             "The style 'litgpt' reads its wording from LitGPT 0.5.13. Run: pip install --no-deps litgpt==0.5.13"

@@ -1,8 +1,5 @@
-"""The sentences of prompts and feedback: upstream's, read from its files, or else the pack's own."""
+"""The sentences of prompts and feedback. They are upstream's if the source holds its files, else the pack's own."""
 
-import ast
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +12,10 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.source import Source
-from lm_eval_ext.sources.wording import parse_module
+from lm_eval_ext.sources.wording import Literals
 
-# Each phrase is these literals of upstream's in a row, named by the start of their SHA-256. In an f-string, a
-# NUL stands for each value. The holes keep upstream's order, which `own_wording.yaml` shows.
+# Each phrase joins one or more of upstream's literals, which are named by the start of their SHA-256.
+# A phrase's placeholders are in upstream's order, which `own_wording.yaml` shows.
 PHRASES = {
     "tools": "4656a28d",
     "json_tool": "719a07b5",
@@ -72,6 +69,8 @@ OFFICIAL_DIGEST = "ff8c1a0df3fed810"
 
 @dataclass(frozen=True)
 class Description:
+    """What the prompt says about one tool."""
+
     summary: str
     inputs: list[str] | None = None
     outputs: list[str] | None = None
@@ -79,6 +78,8 @@ class Description:
 
 @dataclass(frozen=True)
 class Example:
+    """A few-shot example: a request and the plan that serves it."""
+
     user_request: str
     # In step-by-step examples, every node but the last has an `output`.
     nodes: list[dict[str, Any]]
@@ -86,6 +87,8 @@ class Example:
 
 @dataclass(frozen=True)
 class Wording:
+    """All the fixed text of the prompts and the feedback."""
+
     system: str
     phrases: dict[str, str]
     tools: dict[str, Description]
@@ -93,6 +96,7 @@ class Wording:
     step_examples: list[Example]
 
     def say(self, phrase: str, *values: object) -> str:
+        """Returns the named phrase with its placeholders filled."""
         return self.phrases[phrase].format(*values)
 
     @property
@@ -105,6 +109,7 @@ def own_wording() -> Wording:
 
 
 def read_wording(source: Source) -> Wording:
+    """Returns upstream's wording if the source holds its files, and otherwise the pack's own."""
     root = source.root.parent if source.root.is_file() else source.root
     if source.kind == "official":
         official.download_wording(root)
@@ -117,15 +122,15 @@ def read_wording(source: Source) -> Wording:
             "m&ms is sent with the pack's own system message. For upstream's, save %s as %s", official.AGENT.url, agent
         )
         return wording
-    return replace(wording, system=_constants(agent, ["DEFAULT_SYSTEM_MESSAGE"])[0])
+    return replace(wording, system=Literals(agent).assigned_to("DEFAULT_SYSTEM_MESSAGE"))
 
 
 def _upstream_wording(root: Path) -> Wording:
-    literals = dict(pair for pin in official.SENTENCES for pair in _templates(root / pin.path))
+    literals = Literals(*(root / pin.path for pin in official.SENTENCES))
     constants = root / official.CONSTANTS.path
-    facts, *examples = _constants(constants, ["TOOL_METADATA", "DEMO_EXAMPLES", "REACT_DEMO_EXAMPLES"])
+    facts, *examples = map(Literals(constants).assigned_to, ["TOOL_METADATA", "DEMO_EXAMPLES", "REACT_DEMO_EXAMPLES"])
     try:
-        phrases = {name: "".join(literals[key] for key in keys.split()) for name, keys in PHRASES.items()}
+        phrases = {name: "".join(map(literals.template, keys.split())) for name, keys in PHRASES.items()}
         tools = {
             name: Description(facts[name]["description"], facts[name]["input"]["desc"], facts[name]["output"]["desc"])
             for name in TOOLS
@@ -136,22 +141,3 @@ def _upstream_wording(root: Path) -> Wording:
             f"The wording in {constants.parent} is not that of {official.REPOSITORY} at {official.COMMIT[:7]}. "
             "Restore its files, or remove them to use the pack's own wording."
         ) from error
-
-
-def _templates(path: Path) -> Iterator[tuple[str, str]]:
-    """Every string and f-string of a file as a template for `str.format`, under its name in `PHRASES`."""
-    for node in ast.walk(parse_module(path)):
-        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
-        if isinstance(node, ast.JoinedStr | ast.Constant):
-            text = "".join(str(part.value) if isinstance(part, ast.Constant) else "\0" for part in parts)
-            key = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
-            yield key, text.replace("{", "{{").replace("}", "}}").replace("\0", "{}")
-
-
-def _constants(path: Path, names: Sequence[str]) -> list[Any]:
-    assignments = (node for node in ast.walk(parse_module(path)) if isinstance(node, ast.Assign))
-    values: Mapping[str, ast.expr] = {ast.unparse(node.targets[0]): node.value for node in assignments}
-    try:
-        return [ast.literal_eval(values[name]) for name in names]
-    except (KeyError, ValueError, TypeError) as error:
-        raise InputError(f"{path} does not set {', '.join(names)} to literals. Restore upstream's file.") from error

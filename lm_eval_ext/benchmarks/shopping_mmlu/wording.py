@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lm_eval_ext.benchmarks.shopping_mmlu.upstream import SCRIPTS
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.wording import literals_by_hash
+from lm_eval_ext.sources.wording import Literals
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def read_wording(root: Path) -> ShoppingWording:
     scripts = [root / script.path for script in SCRIPTS]
     if not any(script.is_file() for script in scripts):
         return OWN
-    literals = {digest: text for script in scripts for digest, text in literals_by_hash(script).items()}
+    literals = Literals(*scripts)
     if changed := [name for name, digest in OFFICIAL.items() if digest not in literals]:
         raise InputError(
             f"{' and '.join(map(str, scripts))} no longer hold upstream's wording ({', '.join(changed)}). "

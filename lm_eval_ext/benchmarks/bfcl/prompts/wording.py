@@ -1,4 +1,4 @@
-"""Every sentence of the prompts: upstream's, found in its files by hash, or else the pack's own."""
+"""The sentences of the prompts. They are upstream's if the source holds its files, and otherwise the pack's own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from typing import NamedTuple
 from lm_eval_ext.benchmarks.bfcl.data.corpus import V1_FUNCTIONS_FILE, V1_SYSTEM_FILE, Corpus
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.digests import digest
-from lm_eval_ext.sources.wording import literals_by_hash
+from lm_eval_ext.sources.wording import Literals
 
 
 class Phrase(NamedTuple):
-    # The start of the SHA-256 of upstream's literal. An f-string lists its parts, with `{}` for each gap.
+    """One piece of a prompt, in both wordings."""
+
+    # The start of the SHA-256 of upstream's literal. An f-string lists its parts, with `{}` for each field.
     official: str
     own: str
 
@@ -109,7 +111,7 @@ V1: dict[str, dict[str, Phrase]] = {
 
 @dataclass
 class Wording:
-    """The files are read only when a prompt is built, which scoring never does."""
+    """Gives each phrase by its key. Upstream's files are read only once a prompt is built, so scoring reads none."""
 
     corpus: Corpus
 
@@ -123,11 +125,11 @@ class Wording:
 
     @cached_property
     def texts(self) -> Mapping[str, str]:
-        # Keys of the other edition keep the pack's wording.
+        # The phrases of the other BFCL version, v1 or v4, keep the pack's wording.
         texts = {key: phrase.own for phrases in (V4 | V1).values() for key, phrase in phrases.items()}
         for name, phrases in self.table.items() if self.official else ():
             path = self.corpus.code_file(name)
-            literals = {key[:12]: text for key, text in literals_by_hash(path).items()} if path else {}
+            literals = Literals(path) if path else Literals()
             try:
                 for key, phrase in phrases.items():
                     texts[key] = "".join(part if part == "{}" else literals[part] for part in phrase.official.split())

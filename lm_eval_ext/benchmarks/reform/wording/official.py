@@ -1,7 +1,5 @@
-"""Upstream's wording, found by digest among the literals of its dataset classes."""
+"""Reads upstream's wording from the literals of its dataset classes, which `official.yaml` names by digest."""
 
-import ast
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,9 +9,8 @@ import yaml
 from lm_eval_ext.benchmarks.reform.datasets import Dataset, Method
 from lm_eval_ext.benchmarks.reform.wording.script import Script
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.download import Pin, github
-from lm_eval_ext.sources.wording import parse_module
+from lm_eval_ext.sources.wording import Literals
 
 REPOSITORY = "FudanDISC/ReForm-Eval"
 COMMIT = "df1cfa7bf15f89591fc2c0e0f654c84d2cbf44bb"
@@ -25,6 +22,7 @@ def _pointers() -> dict[str, dict[str, Any]]:
 
 
 def pin(wording: str) -> Pin:
+    """Returns the upstream file that holds the named wording."""
     return github(REPOSITORY, COMMIT, _pointers()[wording]["file"], _pointers()[wording]["blob"])
 
 
@@ -33,14 +31,9 @@ def pins() -> list[Pin]:
 
 
 def read_script(path: Path, dataset: Dataset, method: Method, capitalize: bool) -> Script:
-    """CLEVR's has no instructions, because they are in its data file."""
+    """Returns the wording of one dataset. For CLEVR it has no instructions, because those are in the data file."""
     pointers = _pointers()[dataset.wording]
-    literals = {}
-    for node in ast.walk(parse_module(path)):
-        if isinstance(node, ast.List | ast.Constant):
-            with suppress(ValueError, TypeError):
-                value = ast.literal_eval(node)
-                literals[digest(value)] = value
+    literals = Literals(path)
 
     def literal(name: str | None, absent: Any) -> Any:
         if name is not None and name not in literals:
@@ -54,6 +47,6 @@ def read_script(path: Path, dataset: Dataset, method: Method, capitalize: bool) 
     return Script(
         tuple(instruction + ending for instruction in literal(pointers.get(method), [])),
         tuple(turn["value"] for turn in literal(example, [])),
-        # MOCHEG's is the head of an f-string, which runs on into the label of its first field.
+        # MOCHEG's question is the first part of an f-string, so it ends with the label of the first field.
         literal(pointers.get("question", {}).get(method), "").removesuffix(" Claim: "),
     )

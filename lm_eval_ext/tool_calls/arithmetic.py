@@ -1,4 +1,4 @@
-"""The value of an expression over literals, within limits. Upstream hands these to `eval`."""
+"""Works out arguments such as `2**10` or `[0] * 3` without `eval`, and within limits on size."""
 
 import ast
 import builtins
@@ -34,12 +34,13 @@ _COLLECTIONS: dict[type, type] = {ast.List: list, ast.Tuple: tuple, ast.Set: set
 
 
 class LiteralEvaluator:
-    """One for each reply, since all that it repeats, as in `[0] * 9`, shares one allowance."""
+    """Evaluates the arguments of one reply. All repetitions in it, such as `[0] * 9`, share one limit on size."""
 
     def __init__(self) -> None:
-        self.room = MAX_REPLY_CHARACTERS
+        self.characters_left = MAX_REPLY_CHARACTERS
 
     def value(self, node: ast.expr | None) -> Any:
+        """Returns the value of literals joined by operators. Anything else raises `DecodeError`."""
         match node:
             case ast.Constant():
                 return checked_size(node.value)
@@ -70,12 +71,13 @@ class LiteralEvaluator:
         elif isinstance(op, ast.Mult):
             for repeated, times in ((left, right), (right, left)):
                 if isinstance(repeated, str | bytes | list | tuple) and isinstance(times, int):
-                    self.room -= len(repr(repeated)) * max(times, 1)
-            if self.room < 0:
+                    self.characters_left -= len(repr(repeated)) * max(times, 1)
+            if self.characters_left < 0:
                 raise UnsafeCall(f"an argument grows beyond {MAX_REPLY_CHARACTERS} characters")
 
 
 def checked_size(value: Any) -> Any:
+    """Returns the value, unless it is an integer of more than `MAX_BITS` bits."""
     if isinstance(value, int) and value.bit_length() > MAX_BITS:
         raise UnsafeCall(f"a number has more than {MAX_BITS} bits")
     return value

@@ -2,15 +2,17 @@
 
 from typing import Any, NamedTuple
 
-# Three times the longest recorded reply, and four times the limit on new tokens.
+# This is three times the longest reply in BFCL's recorded runs.
 MAX_REPLY_CHARACTERS = 65_536
 MAX_DEPTH = 64
 
 
 class Call(NamedTuple):
+    """A function call whose arguments are decoded into Python values."""
+
     name: str
     arguments: dict[Any, Any]
-    # Only the answers of multi-turn items have these. A model's are dropped.
+    # Only `literal_call` fills in positional arguments. The other decoders drop them.
     positional: tuple[Any, ...] = ()
 
     def __repr__(self) -> str:
@@ -18,20 +20,19 @@ class Call(NamedTuple):
 
 
 class DecodeError(Exception):
-    kind = "ast_decoder:decoder_failed"
+    """The reply is not in the expected format."""
 
 
 class WrongShape(DecodeError):
-    """The reply was read, and is not a list of calls."""
-
-    kind = "ast_decoder:decoder_wrong_output_format"
+    """The reply is valid in its syntax, but it is not a list of calls."""
 
 
 class UnsafeCall(DecodeError):
-    """Reading on would mean running code, or passing a limit. It is a wrong call, and so no abstention."""
+    """Decoding the reply would run code or exceed a limit. It counts as a wrong call, never as declining to call."""
 
 
 def too_deep(value: Any) -> bool:
+    """Returns whether the value is nested more than `MAX_DEPTH` levels deep."""
     level = [value]
     for _ in range(MAX_DEPTH):
         containers = (part.values() if isinstance(part, dict) else part for part in level if _nests(part))

@@ -1,4 +1,4 @@
-"""BFCL: whole commands beside `bfcl evaluate`, and structured generation beside plain and Outlines."""
+"""Times BFCL's commands against `bfcl evaluate`, and structured generation against plain generation and Outlines."""
 
 import argparse
 import json
@@ -14,9 +14,8 @@ from benchmarks.processes import print_table, timed
 from lm_eval_ext import catalog
 from lm_eval_ext.analysis.inference import paired
 from lm_eval_ext.api import RunContext
-from lm_eval_ext.benchmarks.bfcl.categories import split_task
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools
-from lm_eval_ext.benchmarks.bfcl.saved import find_result_file, read_results
+from lm_eval_ext.benchmarks.bfcl.result_files import find_result_file, read_results
 from lm_eval_ext.results.record import KEY
 from lm_eval_ext.sources.files import write_text
 from lm_eval_ext.sources.records import read_json_rows
@@ -54,7 +53,7 @@ def commands(arguments: argparse.Namespace) -> None:
     for copies in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch)
-            replies = _lay_out(arguments.results, root, copies)
+            replies = _write_copies(arguments.results, root, copies)
             data = ["--data-dir", root / "data"] if copies > 1 else []
             score = ["lm-eval-ext", "score", GROUP, root / "result", *data]
             live = ["lm_eval", "--model", "dummy", "--tasks", GROUP]
@@ -81,21 +80,22 @@ def commands(arguments: argparse.Namespace) -> None:
     print_table(rows, ("Command", "Replies", "Seconds", "Peak MB"))
 
 
-def _lay_out(results: Path, root: Path, copies: int) -> int:
-    """The replies and their data, each row repeated under new ids."""
+def _write_copies(results: Path, root: Path, copies: int) -> int:
+    """Writes the replies and their data, with each row repeated under new ids. Returns the number of replies."""
 
     def write(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
         lines = ({**row, "id": row["id"] + "+" * copy} for row in rows for copy in range(copies))
         write_text(path, "".join(json.dumps(line) + "\n" for line in lines))
 
     total = 0
-    for task in catalog.leaves(GROUP):
-        category, exam = split_task(task)[0], catalog.load_task(task)[0]
-        replies = [row.fields for row in read_results(find_result_file(results, category), category).values()]
-        write(root / "result" / PEER_MODEL.replace("/", "_") / category.folder / category.result_file, replies)
+    for leaf in catalog.leaves(GROUP):
+        task = catalog.load_task(leaf)
+        dataset = task.dataset
+        replies = [row.fields for row in read_results(find_result_file(results, dataset), dataset).values()]
+        write(root / "result" / PEER_MODEL.replace("/", "_") / dataset.result_folder / dataset.result_file, replies)
         total += len(replies) * copies
-        for name in [category.data_file, *[f"possible_answer/{category.data_file}"] * bool(exam.items[0].expected)]:
-            write(root / "data" / name, [row.fields for row in read_json_rows(exam.corpus.file(name))])
+        for name in [dataset.data_file, *[f"possible_answer/{dataset.data_file}"] * bool(task.items[0].expected)]:
+            write(root / "data" / name, [row.fields for row in read_json_rows(task.corpus.file(name))])
     return total
 
 
@@ -107,7 +107,7 @@ def structured(arguments: argparse.Namespace) -> None:
 
     lm, rows = GaudiHF(pretrained=arguments.model, dtype=arguments.dtype), []
     settings = {"task_manager": TaskManager(), "gen_kwargs": {"max_gen_toks": arguments.tokens}}
-    evaluator.add_env_info = lambda results: None  # lm-eval's survey of the machine takes seconds.
+    evaluator.add_env_info = lambda results: None  # lm-eval takes seconds to describe the machine.
     evaluator.simple_evaluate(lm, tasks=["bfcl_live_simple_structured"], limit=1, **settings)
     scores = []
     runs = [(PLAIN, arguments.items), (STRUCTURED, arguments.items), (STRUCTURED, arguments.outlines)]
@@ -129,7 +129,7 @@ def structured(arguments: argparse.Namespace) -> None:
 
 
 def _outlines(arguments: argparse.Namespace) -> float:
-    """The same prompts and schemas. Each item has its own schema, so Outlines takes them one at a time."""
+    """Returns the seconds that Outlines takes on the same prompts, one at a time since each has its own schema."""
     import outlines
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -137,17 +137,22 @@ def _outlines(arguments: argparse.Namespace) -> float:
     model = outlines.from_transformers(
         AutoModelForCausalLM.from_pretrained(arguments.model, dtype=arguments.dtype), tokenizer
     )
-    exam = catalog.load_task(PLAIN)[0]
-    exam.begin(exam.items, RunContext())
+    task = catalog.load_task(PLAIN)
+    protocol = task.protocol(RunContext())
 
     def generate(item: Any, tokens: int) -> None:
-        function = as_tools(item.functions, str, exam.wording)[0]["function"]
+        function = as_tools(item.functions, str, task.wording)[0]["function"]
         call = {"name": {"const": function["name"]}, "arguments": function["parameters"]}
         schema = outlines.types.JsonSchema({"type": "object", "properties": call, "required": list(call)})
-        model(outlines.inputs.Chat(exam.prompt(item).content), schema, max_new_tokens=tokens, do_sample=False)
+        model(
+            outlines.inputs.ChatHistory(task.prompt(item, protocol).content),
+            schema,
+            max_new_tokens=tokens,
+            do_sample=False,
+        )
 
-    generate(exam.items[-1], 2)
+    generate(task.items[-1], 2)
     start = time.perf_counter()
-    for item in exam.items[: arguments.outlines]:
+    for item in task.items[: arguments.outlines]:
         generate(item, arguments.tokens)
     return time.perf_counter() - start

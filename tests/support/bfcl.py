@@ -3,49 +3,51 @@
 import gzip
 import json
 from contextlib import contextmanager
-from copy import copy
+from dataclasses import replace
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 from lm_eval_ext import catalog
 from lm_eval_ext.api import Reply, RunContext, drive, together
-from lm_eval_ext.benchmarks.bfcl.categories import CATEGORIES
+from lm_eval_ext.benchmarks.bfcl.dataset import prompt_mode_tasks
 
-SINGLE_TURN = [name for name, c in CATEGORIES.items() if c.folder in ("non_live", "live")]
-MULTI_TURN = [name for name, c in CATEGORIES.items() if c.kind == "multi_turn"]
+DATASETS = {category: definition.dataset for category, definition in prompt_mode_tasks().items()}
+SINGLE_TURN = [name for name, dataset in DATASETS.items() if dataset.result_folder in ("non_live", "live")]
+MULTI_TURN = [name for name, dataset in DATASETS.items() if dataset.kind == "multi_turn"]
 
 
 @cache
-def _opened(name, data_dir):
-    return catalog.load_task(f"bfcl_{name}", {"data_dir": data_dir})[0]
+def bfcl_task(name, data_dir=None):
+    """Loads a task once, by default on the official data."""
+    return catalog.load_task(f"bfcl_{name}", {"data_dir": data_dir})
 
 
-def exam(name, data_dir=None):
-    """A task on the official data, which is read once."""
-    return copy(_opened(name, data_dir))
+def item_of(task, key):
+    return next(item for item in task.items if item.id == key)
 
 
-def item_of(opened, key):
-    return next(item for item in opened.items if item.id == key)
+def score_live(task, items, answers, context=None):
+    """Scores answers with the settings of a live run."""
+    return task.score(items, answers, task.settings(context or RunContext()))
 
 
 def verdict_of(name, key, result):
-    opened = exam(name)
-    return opened.score([item_of(opened, key)], [{"result": result}]).verdicts[0]
+    task = bfcl_task(name)
+    return score_live(task, [item_of(task, key)], [{"result": result}]).verdicts[0]
 
 
-def converse(opened, items, script, setup=None):
-    """The answers of a live run in which `script` turns each prompt into a text or a `Reply`."""
-    setup = setup or RunContext()
+def converse(task, items, script, context=None):
+    """Returns the answers of a live run in which `script` turns each prompt into a text or a `Reply`."""
+    context = context or RunContext()
 
     def respond(prompts):
         return [reply if isinstance(reply, Reply) else Reply(reply) for reply in map(script, prompts)]
 
-    opened.check()
-    opened.begin(items, setup)
-    drive(opened.prepare(items, setup), respond)
-    return drive(together(opened.converse(item, setup) for item in items), respond)
+    task.check()
+    task.check_model(items, context)
+    context = replace(context, prepared=drive(task.prepare(items, context), respond))
+    return drive(together(task.converse(item, context) for item in items), respond)
 
 
 def golden_rows(shared, name):
@@ -64,16 +66,16 @@ def write_lines(path, rows):
 
 
 def write_results(folder, rows):
-    """Golden rows as upstream's result folder."""
+    """Writes golden rows as upstream's result folder."""
     for name in {row["category"] for row in rows}:
-        category = CATEGORIES[name]
+        dataset = DATASETS[name]
         lines = [{"id": row["id"], "result": row["response"]} for row in rows if row["category"] == name]
-        write_lines(folder / category.folder / category.result_file, lines)
+        write_lines(folder / dataset.result_folder / dataset.result_file, lines)
     return folder
 
 
 def accepted_value(accepted):
-    """One value that an answer accepts."""
+    """Returns one value that an answer accepts."""
     value = next(value for value in accepted if value != "")
     if isinstance(value, list):
         return [accepted_value([part]) if isinstance(part, dict) else part for part in value]
@@ -95,7 +97,7 @@ def chat_tokenizer(folder, template):
 
 @contextmanager
 def loopback(answer):
-    """A server whose `answer(path, JSON body)` gives a status, a body and perhaps headers. Yields its address."""
+    """Yields the address of a server for which `answer(path, JSON body)` gives a status, a body and any headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

@@ -1,4 +1,4 @@
-"""A run as upstream's `result/` and `score/` folders."""
+"""Writes a run as upstream's `result/` and `score/` folders."""
 
 import json
 import re
@@ -24,6 +24,7 @@ _SUFFIXES: dict[Mode, str] = {"prompt": "", "fc": "-FC", "structured": "-structu
 
 
 def export(run: Run, folder: Path) -> list[Path]:
+    """Writes the result and score files of the run's BFCL tasks, and the leaderboard's tables. Returns the files."""
     written = []
     rows: dict[str, LeaderboardRow] = {}
     for record in run.tasks_of("bfcl").values():
@@ -38,7 +39,7 @@ def export(run: Run, folder: Path) -> list[Path]:
         name = str(run.record.model.get("name") or "model")
         name += "" if name.endswith(_SUFFIXES[dataset.mode]) else _SUFFIXES[dataset.mode]
         model = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-200:].strip("._") or "model"
-        results = [_result_line(task, key, answers[key], settings) for key in sorted(answers, key=_number)]
+        results = [_result_line(task, key, answers[key], settings) for key in sorted(answers, key=_id_number)]
         header = _header(scores)
         failures = _failure_lines(task, model, scores.verdicts, answers)
         written.append(_write(folder / "result" / model / dataset.result_folder / dataset.result_file, results))
@@ -53,16 +54,16 @@ def export(run: Run, folder: Path) -> list[Path]:
     return written + (write_leaderboard(list(rows.values()), folder / "score") if rows else [])
 
 
-def _number(key: str) -> int:
-    """The place of an item, as upstream sorts them."""
+def _id_number(key: str) -> int:
+    """Returns the number in an item's id, by which upstream sorts items."""
     found = re.search(r"_(\d+)", key)
     return int(found[1]) if found else 0
 
 
 def _result_line(task: BfclTask[Any], key: str, answer: Answer, run_settings: Settings) -> dict[str, Any]:
-    line = {"idx": _number(key)} if task.dataset.kind == "v1" else {"id": key}
+    line = {"idx": _id_number(key)} if task.dataset.kind == "v1" else {"id": key}
     result, settings = answer["result"], dict(run_settings)
-    if settings.get("reply_format") == "v1_json":  # The fork saves a reply as a Python call.
+    if settings.get("reply_format") == "v1_json":  # v1's scorer expects a reply as a Python call.
         settings["reply_format"], result = "python", f"Not JSON: {result}"
         with suppress(DecodeError):
             result = str(task.dialect(run_settings).decode(answer["result"]))
@@ -72,6 +73,7 @@ def _result_line(task: BfclTask[Any], key: str, answer: Answer, run_settings: Se
 
 
 def _header(scores: Scores) -> dict[str, Any]:
+    """Returns the first line of a score file."""
     header = _counts(scores.verdicts)
     if "std_points" in scores.metrics:
         spread, parts = scores.metrics["std_points"], by_part(scores.verdicts)
@@ -92,19 +94,22 @@ def _counts(verdicts: Sequence[Verdict]) -> dict[str, Any]:
 def _failure_lines(
     task: BfclTask[Any], model: str, verdicts: Iterable[Verdict], answers: Mapping[str, Answer]
 ) -> Iterator[dict[str, Any]]:
+    """Yields the other lines of a score file, one for each wrong item."""
     items, dataset = {item.id: item for item in task.items}, task.dataset
-    for verdict in sorted((verdict for verdict in verdicts if verdict.error), key=lambda verdict: _number(verdict.id)):
+    for verdict in sorted(
+        (verdict for verdict in verdicts if verdict.error), key=lambda verdict: _id_number(verdict.id)
+    ):
         item = items[verdict.unit]
         if dataset.is_dialogue:
-            fault = {"error_message": verdict.reason, "error_type": verdict.error, "turn": verdict.failed_turn}
-            error: dict[str, Any] = {"error": fault}
+            failure = {"error_message": verdict.reason, "error_type": verdict.error, "turn": verdict.failed_turn}
+            error: dict[str, Any] = {"error": failure}
             prompt, expected = {"question": item.turns}, item.expected
         else:
             error = {"error": [verdict.reason], "error_type": verdict.error}
             prompt = {"question": [item.messages], "function": item.functions}
             expected = [{name: accepted} for name, accepted in item.expected]
         yield {
-            "id": _number(verdict.id) + 1 if dataset.kind == "v1" else verdict.id,
+            "id": _id_number(verdict.id) + 1 if dataset.kind == "v1" else verdict.id,
             "model_name": model,
             "test_category": dataset.category.removeprefix("v1_"),
             "valid": False,
@@ -116,5 +121,5 @@ def _failure_lines(
 
 
 def _write(path: Path, lines: Iterable[Mapping[str, Any]]) -> Path:
-    # In ASCII, since upstream opens its files in the locale's encoding.
+    # The JSON is pure ASCII, since upstream opens its files in the locale's encoding.
     return write_text(path, "".join(json.dumps(line) + "\n" for line in lines))

@@ -1,4 +1,4 @@
-"""Upstream's result files: finding them, reading them, and working out how their model writes calls."""
+"""Finds and reads upstream's result files, and detects the dialect in which their model writes calls."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,9 +16,9 @@ from lm_eval_ext.sources.records import Row, read_json_rows
 from lm_eval_ext.tool_calls.calls import DecodeError, too_deep
 from lm_eval_ext.tool_calls.decoding import CallDecoder
 
-# So many replies are tried in each format.
+# To detect a format, at most this many replies are decoded in each.
 REPLIES_TO_TRY = 200
-# Nearly every reply to these is a call, so they show a model's format best.
+# Nearly every reply in these tasks is a call, so they show a model's format best.
 _CALLING_TASKS = (
     "bfcl_simple_python",
     "bfcl_multiple",
@@ -30,6 +30,7 @@ _CALLING_TASKS = (
 
 
 def find_result_file(path: Path, dataset: BfclDataset) -> Path:
+    """Returns the category's result file, which is `path` or lies below it. Raises `Unavailable` if there is none."""
     if path.is_dir():
         found = _result_files(path).get(dataset.result_file.casefold(), [])
         if len(found) > 1:
@@ -45,6 +46,7 @@ def find_result_file(path: Path, dataset: BfclDataset) -> Path:
 
 
 def read_results(path: Path, dataset: BfclDataset) -> dict[str, Row]:
+    """Returns the category's rows of a result file, by item id."""
     rows = read_json_rows(path)
     if not rows:
         raise InputError(f"{path} is empty. It needs one line for each item, with 'id' and 'result'.")
@@ -61,23 +63,24 @@ def read_results(path: Path, dataset: BfclDataset) -> dict[str, Row]:
 
 
 def answer_of(row: Row) -> dict[str, Any]:
+    """Returns the answer that a row of a result file holds."""
     result = row["result"]
     if not isinstance(result, str) and too_deep(result):
         return {"result": "", "missing": "too_deep"}
-    # `export` adds `missing`, so that a reply that never came is not read back as an abstention.
+    # `export` adds `missing`, so that a reply that never came is not read back as declining to call.
     missing = row.fields.get("missing")
     return {"result": result, **({"missing": missing} if isinstance(missing, str) else {})}
 
 
 def recorded_dialect(row: Row) -> Dialect | None:
-    """What `export` noted, which needs no working out."""
+    """Returns the dialect that `export` wrote into the row, or None for a row from elsewhere."""
     if row.fields.get("reply_format") not in get_args(ReplyFormat):
         return None
     return Dialect(row["reply_format"], row.get("underscore_to_dot") is True)
 
 
 def detect_format(path: Path, replies: Sequence[Any], prompt_decoder: CallDecoder, passes_tools: bool) -> ReplyFormat:
-    """One format for a whole folder, since a category without calls cannot show its own."""
+    """Returns the replies' format. A folder gets one format, since a category without calls cannot show its own."""
     files = _result_files(path) if path.is_dir() else {}
     for name in _CALLING_TASKS if files else ():
         for file in files.get(catalog.definition(name).dataset.result_file.casefold(), [])[:1]:
@@ -87,7 +90,7 @@ def detect_format(path: Path, replies: Sequence[Any], prompt_decoder: CallDecode
 
 
 def writes_underscores(replies: Iterable[Any], reply_format: ReplyFormat, names: Collection[str]) -> bool:
-    """Whether `a.b` is written `a_b` more often than not. Only a model that was given tools is shown that name."""
+    """Returns whether the replies mostly write `a.b` as `a_b`. Only a model with tools is shown such names."""
     votes = {name.replace(".", "_"): 1 for name in names if "." in name}
     votes |= {name: -("." in name) for name in names}
     balance = 0
@@ -98,12 +101,13 @@ def writes_underscores(replies: Iterable[Any], reply_format: ReplyFormat, names:
 
 
 @lru_cache(maxsize=8)
-def _format_of_file(path: Path, changed: int, passes_tools: bool) -> ReplyFormat | None:
+def _format_of_file(path: Path, modified_ns: int, passes_tools: bool) -> ReplyFormat | None:
     results = [answer_of(row)["result"] for row in read_json_rows(path)]
     return _format_of(results, PROMPT_DECODERS["python"], passes_tools)
 
 
 def _format_of(replies: Sequence[Any], prompt_decoder: CallDecoder, passes_tools: bool) -> ReplyFormat | None:
+    """Returns the format that decodes the replies best, or None if they hold no calls."""
     replies = replies[:: len(replies) // REPLIES_TO_TRY + 1]
     as_prompted = count_decodable(replies, "python", prompt_decoder)
     if 2 * as_prompted > len(replies):

@@ -7,11 +7,10 @@ from collections import defaultdict
 
 import pytest
 
+from lm_eval_ext import catalog
 from lm_eval_ext.api import RunContext
-from lm_eval_ext.benchmarks.bfcl.categories import CATEGORIES
-from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.runner.saved import score_saved
-from support.bfcl import MULTI_TURN, SINGLE_TURN, exam, golden_rows, write_results
+from support.bfcl import DATASETS, MULTI_TURN, SINGLE_TURN, bfcl_task, golden_rows, score_live, write_results
 
 RUNS = {
     "v4_Qwen_Qwen3-8B": 4106,
@@ -58,11 +57,12 @@ def test_a_recorded_run_gets_upstreams_verdicts_with_its_format_worked_out(share
     write_results(tmp_path, rows)
     errors = {}
     for name in {row["category"] for row in rows}:
-        opened = exam(name)
-        answers = opened.read_answers(tmp_path)
-        assert opened.settings()["reply_format"] == rows[0]["decoder"]
-        items = [item for item in opened.items if item.id in answers]
-        errors |= {v.id: v.error for v in opened.score(items, [answers[item.id] for item in items]).verdicts}
+        task = bfcl_task(name)
+        saved = task.read_answers(tmp_path)
+        answers, settings = saved.answers, saved.settings
+        assert settings["reply_format"] == rows[0]["decoder"]
+        items = [item for item in task.items if item.id in answers]
+        errors |= {v.id: v.error for v in task.score(items, [answers[item.id] for item in items], settings).verdicts}
     assert len(errors) == len(rows) == RUNS[run]
     assert departures(run, rows, [errors[row["id"]] for row in rows]) == pinned(run)
 
@@ -70,24 +70,24 @@ def test_a_recorded_run_gets_upstreams_verdicts_with_its_format_worked_out(share
 def test_edge_cases_get_upstreams_verdicts(shared):
     rows, errors = golden_rows(shared, "model_written_edge_cases"), []
     for row in rows:
-        opened, answer = exam(row["category"]), {"result": row["response"]}
-        item = next(item for item in opened.items if item.id == row["id"].rpartition(":")[2])
+        task, answer = bfcl_task(row["category"]), {"result": row["response"]}
+        item = next(item for item in task.items if item.id == row["id"].rpartition(":")[2])
         if row["category"] == "format_sensitivity":
-            answer = dict.fromkeys(opened.styles(item), answer)
-        errors.append(next(v.error for v in opened.score([item], [answer]).verdicts if v.id == row["id"]))
+            answer = dict.fromkeys(task.styles(item), answer)
+        errors.append(next(v.error for v in score_live(task, [item], [answer]).verdicts if v.id == row["id"]))
     assert len(rows) == 99
     assert departures("edge", rows, errors) == pinned("edge")
 
 
 def test_v1_runs_get_the_forks_verdicts(shared):
-    opened, runs = exam("v1_simple", shared / "benchmarks/bfcl/data/v1"), defaultdict(list)
-    items = {item.id: item for item in opened.items}
+    task, runs = bfcl_task("v1_simple", shared / "benchmarks/bfcl/data/v1"), defaultdict(list)
+    items = {item.id: item for item in task.items}
     for row in golden_rows(shared, "v1_simple"):
         runs[row["model"]].append(row)
     assert [len(rows) for rows in runs.values()] == [400] * 8
     for run, rows in runs.items():
-        opened.dialect = Dialect(rows[0]["decoder"], rows[0]["underscore_to_dot"])
-        scores = opened.score([items[row["id"]] for row in rows], [{"result": row["response"]} for row in rows])
+        settings = {"reply_format": rows[0]["decoder"], "underscore_to_dot": rows[0]["underscore_to_dot"]}
+        scores = task.score([items[row["id"]] for row in rows], [{"result": row["response"]} for row in rows], settings)
         assert departures(run, rows, [verdict.error for verdict in scores.verdicts]) == {}
 
 
@@ -109,11 +109,11 @@ def test_the_forks_result_files_give_its_published_accuracy(shared, task, run, p
 def test_every_prompt_is_upstreams(shared):
     found = {}
     for name in [*SINGLE_TURN, *MULTI_TURN, "format_sensitivity"]:
-        opened = exam(name)
-        opened.begin(opened.items, RunContext())
-        for item in opened.items:
-            keys = opened.styles(item) if name == "format_sensitivity" else [item.id]
-            for key, prompt in zip(keys, next(opened.converse(item, RunContext())), strict=True):
+        task = bfcl_task(name)
+        context = RunContext(prepared=task.protocol(RunContext()))
+        for item in task.items:
+            keys = task.styles(item) if name == "format_sensitivity" else [item.id]
+            for key, prompt in zip(keys, next(task.converse(item, context)), strict=True):
                 pairs = [[message["role"], message["content"]] for message in prompt.content]
                 found[key] = hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:16]
     golden = json.loads(gzip.decompress((shared / "benchmarks/bfcl/golden/prompt_digests.json.gz").read_bytes()))
@@ -121,8 +121,13 @@ def test_every_prompt_is_upstreams(shared):
     assert [key for key in golden if found[key] != golden[key]] == []
 
 
-@pytest.mark.parametrize("name", [name for name in CATEGORIES if name != "v1_simple"])
+@pytest.mark.parametrize("name", [name for name in DATASETS if name != "v1_simple"])
 def test_the_wheel_counts_as_official(name):
-    provenance = exam(name).provenance
+    provenance = bfcl_task(name).provenance
     assert provenance.official_data
     assert provenance.official_wording
+
+
+@pytest.mark.parametrize("name", [name for name in DATASETS if name != "v1_simple"])
+def test_the_task_file_gives_the_official_size(name):
+    assert catalog.definition(f"bfcl_{name}").metadata.items == len(bfcl_task(name).items)

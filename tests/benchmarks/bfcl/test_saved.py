@@ -20,7 +20,8 @@ def score(path, task="bfcl_irrelevance", **options):
 @pytest.mark.parametrize("suffix", ["", "_fc"])
 def test_the_total_has_the_leaderboards_weights(suffix):
     sizes = dict.fromkeys(catalog.leaves(f"bfcl{suffix}"), 100) | {f"bfcl_live_multiple{suffix}": 700}
-    weights = {task[5:].removesuffix(suffix): weight for task, weight in weigh(f"bfcl{suffix}", sizes).weights.items()}
+    group = weigh(f"bfcl{suffix}", catalog.groups_in(f"bfcl{suffix}"), sizes)
+    weights = {task[5:].removesuffix(suffix): weight for task, weight in group.weights.items()}
     expected = {"simple_java": 0.1 / 12, "parallel": 0.025, "live_multiple": 0.07, "live_irrelevance": 0.05}
     expected |= {"multi_turn_base": 0.075, "memory_kv": 0.2 / 3, "web_search_base": 0.1}
     assert {name: weights[name] for name in expected} == pytest.approx(expected)
@@ -71,3 +72,8 @@ def test_several_models_in_one_folder_are_refused(tmp_path):
         write_lines(tmp_path / model / NAME, ROWS)
     with pytest.raises(InputError, match="several models"):
         score(tmp_path)
+
+
+def test_the_result_file_of_another_category_is_refused(tmp_path):
+    with pytest.raises(InputError, match="results of bfcl_irrelevance, not of bfcl_parallel"):
+        score(write_lines(tmp_path / NAME, ROWS), "bfcl_parallel")

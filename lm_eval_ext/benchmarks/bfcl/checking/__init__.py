@@ -1,1 +1,1 @@
-"""From calls to a verdict."""
+"""Checks decoded calls against the expected ones, by BFCL's official rules."""

@@ -1,12 +1,12 @@
-"""Whether a reply that did not decode still tried to call something, for strict irrelevance."""
+"""Tells a broken call from a reply that declines to call, for `score_strict` and `unparsed`."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
+from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 
-# How upstream's result files begin the text of an exception.
+# When a request raised an exception, upstream saves a result that begins with these words.
 SAVED_ERROR = "Error during inference"
 _ATTEMPT = re.compile(
     r"<tool_call>|<TOOLCALL>|\[TOOL_CALLS\]|<\|python_tag\|>|<function[s =]"
@@ -17,7 +17,7 @@ _GIVES_A_VALUE = re.compile(r"""\s*(?:\w+\s?=|["'\d])""")
 
 
 def attempts_call(result: Any, functions: Sequence[Function]) -> bool:
-    """Prose may name a function, even with its parameters. Giving one a value is an attempt."""
+    """Returns whether the reply tries to call. Prose may name a function and its parameters, but not give values."""
     if not isinstance(result, str):
         return bool(result)
     if _ATTEMPT.search(result):
@@ -28,4 +28,5 @@ def attempts_call(result: Any, functions: Sequence[Function]) -> bool:
 
 
 def is_saved_error(result: Any) -> bool:
+    """Returns whether the result is the text of an exception, which upstream saved in place of a reply."""
     return isinstance(result, str) and result.startswith(SAVED_ERROR)

@@ -1,4 +1,4 @@
-"""Multi-turn items are replayed beside their answer. Memory and web search look for the answer in the last words."""
+"""Checks the dialogues of the multi-turn, memory and web search tasks."""
 
 import re
 from collections import Counter
@@ -13,10 +13,13 @@ from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
 _IGNORED = str.maketrans("", "", ",./-_*^()")
 
 
-def check_multi_turn(item: Dialogue, result: Any, dialect: Dialect, fresh: Callable[[], Toolbox]) -> Failure | None:
+def check_multi_turn(
+    item: Dialogue, result: Any, dialect: Dialect, new_toolbox: Callable[[], Toolbox]
+) -> Failure | None:
+    """Replays the model's calls and the expected ones on separate simulators, and compares them after each turn."""
     if not isinstance(result, list):
         return Failure("multi_turn:inference_error", "The result is not a list of turns.", 0)
-    failure = _replay(item, result, dialect, fresh(), fresh())
+    failure = _replay(item, result, dialect, new_toolbox(), new_toolbox())
     if len(result) != len(item.expected):
         reason = f"The conversation ended after {len(result)} of {len(item.expected)} turns."
         return Failure("multi_turn:force_terminated", reason, failure.turn if failure else max(len(result) - 1, 0))
@@ -42,13 +45,14 @@ def _replay(item: Dialogue, result: list[Any], dialect: Dialect, model: Toolbox,
 
 
 def check_final_answer(item: Dialogue, result: Any, dialect: Dialect) -> Failure | None:
+    """Checks that the last reply without a call contains one of the accepted answers."""
     if not isinstance(result, list) or len(result) != 1:
         return Failure("agentic:inference_error", "The result is not a list of one turn.", 0)
     last = next((step for step in reversed(_steps(result[0])) if not dialect.executable_calls(step)), None)
     if not last:
         return Failure("agentic:no_last_message", "It never answered in words.", 0)
-    words = _plain(str(last[0] if isinstance(last, list) else last))
-    if any(re.search(rf"\b{re.escape(_plain(accepted))}\b", words) for accepted in item.expected):
+    words = _normalized(str(last[0] if isinstance(last, list) else last))
+    if any(re.search(rf"\b{re.escape(_normalized(accepted))}\b", words) for accepted in item.expected):
         return None
     return Failure("agentic:answer_not_found", "Its last message holds none of the accepted answers.", 0)
 
@@ -57,5 +61,5 @@ def _steps(turn: Any) -> list[Any]:
     return turn if isinstance(turn, list) else []
 
 
-def _plain(text: str) -> str:
+def _normalized(text: str) -> str:
     return text.translate(_IGNORED).lower().replace("'", '"')

@@ -1,4 +1,4 @@
-"""Java and JavaScript argument text as values of the declared type. Text that does not fit stays text."""
+"""Converts the text of a Java or JavaScript argument to its declared type. Text that does not fit stays text."""
 
 import re
 from collections.abc import Callable
@@ -7,10 +7,11 @@ from typing import Any
 
 from lm_eval_ext.benchmarks.bfcl.decoding.java_and_javascript import unquoted
 
-# Twenty times the longest official answer. It keeps the searches below, some of them quadratic, quick.
+# Some searches below take quadratic time. This limit is twenty times the longest official answer.
 MAX_VALUE_CHARACTERS = 4096
 _WHOLE = r"(-?\d+)"
 _DECIMAL = r"(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)"
+# The pattern of a literal, and the function that converts its first group.
 Scalar = tuple[str, Callable[[str], Any]]
 _BOOLEAN: Scalar = (r"(true|false)\Z", "true".__eq__)
 JAVA_SCALARS: dict[str, Scalar] = {
@@ -60,7 +61,7 @@ def _scalar(text: str, rule: Scalar | None) -> Any:
     return rule[1](found[1]) if rule and (found := re.match(f"{rule[0]}$", text)) else text
 
 
-def _number_or_truth(text: str) -> Any:
+def _number_or_boolean(text: str) -> Any:
     for read in (int, float):
         with suppress(ValueError):
             return read(text)
@@ -71,7 +72,7 @@ def _java_guess(text: str) -> Any:
     if text.startswith('"') and text.endswith('"'):
         return text[1:-1]
     suffixed = (_scalar(text, JAVA_SCALARS[name]) for name in ("long", "float"))
-    return next((value for value in suffixed if value is not text), _number_or_truth(text))
+    return next((value for value in suffixed if value is not text), _number_or_boolean(text))
 
 
 def _array_list(text: str, element: str | None) -> Any:
@@ -99,7 +100,7 @@ def _hash_map(text: str) -> Any:
 
 def _javascript_guess(text: str) -> Any:
     text = text.strip()
-    return unquoted(text) if unquoted(text) != text else _number_or_truth(text)
+    return unquoted(text) if unquoted(text) != text else _number_or_boolean(text)
 
 
 def _array(text: str, element: str | None) -> Any:
@@ -114,7 +115,7 @@ def _array(text: str, element: str | None) -> Any:
 
 
 def _rows(text: str) -> list[list[Any]] | None:
-    """An array of arrays, up to the first row that is followed by the closer. Lines may break only between rows."""
+    """Reads an array of arrays, up to the first row that closes the outer array. Lines may break only between rows."""
     opening = re.match(r"(?:(\[)|new\s+Array\()\s*\[", text)
     closing = opening and re.compile(r"\]\s*\]" if opening[1] else r"\]\s*\)").search(text, opening.end())
     if not opening or not closing or "\n" in re.sub(r"\]\s*,\s*\[", "", text[opening.end() : closing.start()]):
@@ -125,7 +126,7 @@ def _rows(text: str) -> list[list[Any]] | None:
 
 
 def _object(text: str) -> Any:
-    """Read up to the first `}`. A value ends at a comma that another key follows."""
+    """Reads an object up to the first `}`. A value ends at a comma that another key follows."""
     found = re.match(r"\{(.*?)\}", text)
     if not found:
         return text

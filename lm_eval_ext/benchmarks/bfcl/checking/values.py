@@ -1,4 +1,4 @@
-"""One argument against its declared type and its accepted values."""
+"""Checks one argument against its declared type and its accepted values."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +15,7 @@ _CONVERTERS = {"java": (java_value, "type_error:java"), "javascript": (javascrip
 def check_argument(
     name: str, value: Any, schema: Mapping[str, Any], accepted: Sequence[Any], language: Language, v1: bool
 ) -> Failure | None:
+    """Returns why the value is wrong, or None. `v1` selects the rules of BFCL's first version."""
     declared = schema.get("type", "any")
     wanted: Any = TYPES[language][declared]
     element = (schema.get("items") or {}).get("type") if wanted is list else None
@@ -40,14 +41,14 @@ def check_argument(
     if answer_type not in (None, wanted) or wanted not in (str, list, dict):
         kind = "" if value in accepted else "value_error:others"
     elif wanted is str:
-        kind = "" if _plain(value) in map(_plain, accepted) else "value_error:string"
+        kind = "" if _normalized(value) in map(_normalized, accepted) else "value_error:string"
     elif wanted is dict:
-        kind = _last_fault([_dict_fault(value, a, v1) for a in accepted if a != ""], "dict_checker:unclear")
+        kind = _last_error([_dict_error(value, a, v1) for a in accepted if a != ""], "dict_checker:unclear")
     elif element_type is dict:
-        kind = _last_fault([_dicts_fault(value, _listed(a), v1) for a in accepted], "list_dict_checker:unclear")
+        kind = _last_error([_dicts_error(value, _listed(a), v1) for a in accepted], "list_dict_checker:unclear")
     else:
-        lists = ([_plain(part) for part in _listed(answer)] for answer in accepted)
-        kind = "" if [_plain(part) for part in value] in lists else "value_error:list/tuple"
+        lists = ([_normalized(part) for part in _listed(answer)] for answer in accepted)
+        kind = "" if [_normalized(part) for part in value] in lists else "value_error:list/tuple"
     return Failure(kind, f"'{name}' is {value!r}. Accepted: {accepted}.") if kind else None
 
 
@@ -60,27 +61,27 @@ def _elements_fit(values: list[Any], wanted: type, answer: Any) -> bool:
     return allowed is None or all(type(value) in allowed for value in values)
 
 
-def _plain(value: Any) -> Any:
+def _normalized(value: Any) -> Any:
     return value.translate(_IGNORED).lower().replace("'", '"') if type(value) is str else value
 
 
 def _listed(answer: Any) -> Sequence[Any]:
-    # Upstream iterates over a text as over a list, which is how `""` comes to accept `[]`.
+    # Upstream iterates over a text as over a list, so the answer `""` accepts `[]`.
     return answer if isinstance(answer, list | str) else [answer]
 
 
-def _last_fault(faults: Sequence[str], without_answers: str) -> str:
-    return "" if "" in faults else faults[-1] if faults else without_answers
+def _last_error(errors: Sequence[str], without_answers: str) -> str:
+    return "" if "" in errors else errors[-1] if errors else without_answers
 
 
-def _dicts_fault(values: list[Any], answers: Sequence[Any], v1: bool) -> str:
+def _dicts_error(values: list[Any], answers: Sequence[Any], v1: bool) -> str:
     if len(values) != len(answers):
         return "value_error:list_dict_count"
-    return next(filter(None, (_dict_fault(*pair, v1) for pair in zip(values, answers, strict=True))), "")
+    return next(filter(None, (_dict_error(*pair, v1) for pair in zip(values, answers, strict=True))), "")
 
 
-def _dict_fault(value: Any, answer: Any, v1: bool) -> str:
-    """The kind of failure, or `""`."""
+def _dict_error(value: Any, answer: Any, v1: bool) -> str:
+    """Returns upstream's error type for the dict, or `""` if it matches the answer."""
     if not isinstance(value, dict) or not isinstance(answer, dict):
         return "dict_checker:unclear"
     if v1 and len(value) != len(answer):
@@ -91,8 +92,8 @@ def _dict_fault(value: Any, answer: Any, v1: bool) -> str:
         if key not in answer:
             return "value_error:dict_key"
         if v1 and isinstance(answer[key], dict):
-            if fault := _dict_fault(given, answer[key], v1):
-                return fault
-        elif _plain(given) not in map(_plain, _listed(answer[key])):
+            if error := _dict_error(given, answer[key], v1):
+                return error
+        elif _normalized(given) not in map(_normalized, _listed(answer[key])):
             return "value_error:dict_value"
     return ""

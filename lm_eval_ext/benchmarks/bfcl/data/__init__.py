@@ -1,1 +1,1 @@
-"""Where the questions come from, and how they are read."""
+"""Finds, downloads and reads BFCL's questions and answers."""

@@ -1,4 +1,4 @@
-"""Finding questions, wording and simulators in a source, whichever of upstream's layouts it has."""
+"""Finds the questions, wording and simulators in a source, whichever of upstream's layouts it has."""
 
 import zipfile
 from dataclasses import dataclass
@@ -28,27 +28,29 @@ V1_PINS = [
 
 @dataclass
 class Corpus:
+    """The files of BFCL in one source: the wheel, a checkout, an archive or the user's folder."""
+
     source: Source
     v1: bool = False
 
     def file(self, name: str) -> Readable:
-        """A file below the data folder."""
+        """Returns a file below the data folder, or raises `Unavailable`."""
         if not (path := self._data / name).is_file():
             raise Unavailable(f"{path} does not exist. Add it, or name another folder with data_dir.")
         return path
 
     def code_file(self, name: str) -> "Readable | None":
-        """One of upstream's Python files, which hold the wording."""
-        return next((place / name for place in self._places if (place / name).is_file()), None)
+        """Returns one of upstream's Python files, which hold the prompt wording, or None if the source lacks it."""
+        return next((place / name for place in self._search_folders if (place / name).is_file()), None)
 
     def tool_docs(self, name: str) -> Readable:
-        """The description of a simulator belongs to it, so the wheel has what a folder lacks."""
+        """Returns the file that describes a simulator's functions. If the data folder lacks it, the wheel's is used."""
         path = self._data / "multi_turn_func_doc" / name
         return path if path.is_file() else _archive(self.wheel) / "bfcl_eval/data/multi_turn_func_doc" / name
 
     @cached_property
     def wheel(self) -> Path:
-        """The pinned wheel, which alone may supply code."""
+        """The path of the pinned wheel, which is the only place from which code is loaded."""
         if found := next(filter(WHEEL.is_at, (self.source.root / WHEEL.path, self.source.root)), None):
             return found
         try:
@@ -64,19 +66,21 @@ class Corpus:
 
     @cached_property
     def _data(self) -> Readable:
-        """The first folder with questions. A user's own files hide the wheel's, and never mix with them."""
+        """The first folder that holds questions. A user's own files hide the wheel's, and never mix with them."""
         if self.source.kind == "official":
-            return self._places[0] / "data"
-        mark = V1_FILE if self.v1 else "BFCL_v4_"
-        for folder in (folder for place in self._places for folder in (place, place / "data") if folder.is_dir()):
+            return self._search_folders[0] / "data"
+        prefix = V1_FILE if self.v1 else "BFCL_v4_"
+        for folder in (
+            folder for place in self._search_folders for folder in (place, place / "data") if folder.is_dir()
+        ):
             names = (entry.name for entry in folder.iterdir())
-            if any(name.startswith(mark) and not name.endswith(("_result.json", "_score.json")) for name in names):
+            if any(name.startswith(prefix) and not name.endswith(("_result.json", "_score.json")) for name in names):
                 return folder
         wanted = V1_FILE if self.v1 else "BFCL_v4_<category>.json"
         raise Unavailable(f"{self.source.root} holds no {wanted}. Check data_dir, or run: lm-eval-ext fetch bfcl.")
 
     @cached_property
-    def _places(self) -> list[Readable]:
+    def _search_folders(self) -> list[Readable]:
         root = self.source.root
         if self.source.kind == "official" and self.v1:
             for pin in V1_PINS:

@@ -1,4 +1,4 @@
-"""`lm-eval-ext fetch bfcl`."""
+"""Stores the wheel, the embedder and v1's files in a folder, for `lm-eval-ext fetch bfcl`."""
 
 from pathlib import Path
 
@@ -18,5 +18,5 @@ def fetch(folder: Path) -> None:
         for pin in V1_PINS:
             download(pin, folder, "bfcl")
     except InputError as error:
-        # Sites with a package mirror often have no way to GitHub, and only one retired task needs it.
+        # Sites with a package mirror often have no access to GitHub, and only one retired task needs it.
         log.warning("All of BFCL v4 is stored, but not bfcl_v1_simple. %s", str(error).partition("\n")[0])

@@ -1,4 +1,4 @@
-"""Items, and how upstream's question and answer files become them."""
+"""Reads upstream's question and answer files into items."""
 
 import marshal
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lm_eval_ext.api import Message
-from lm_eval_ext.benchmarks.bfcl.data import shapes
+from lm_eval_ext.benchmarks.bfcl.data import validation
 from lm_eval_ext.benchmarks.bfcl.data.corpus import Corpus
-from lm_eval_ext.benchmarks.bfcl.data.shapes import Expected, Function
+from lm_eval_ext.benchmarks.bfcl.data.validation import Expected, Function
 from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
 from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_answer_call
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import MODULES, SIMULATORS
@@ -22,79 +22,84 @@ from lm_eval_ext.tool_calls.calls import Call, DecodeError
 
 @dataclass(frozen=True)
 class Question:
+    """An item of a single-turn category."""
+
     id: str
     messages: Sequence[Message]
     functions: Sequence[Function]
-    # Empty for the relevance categories.
+    # The relevance and irrelevance categories expect no particular calls, and leave this empty.
     expected: Sequence[Expected]
 
 
 @dataclass(frozen=True)
 class Dialogue:
+    """An item of a multi-turn, memory or web search category."""
+
     id: str
     turns: Sequence[Sequence[Message]]
     functions: Sequence[Function]
-    # Multi-turn: the text of each turn's calls. Memory and web search: the accepted answers.
+    # For multi-turn this holds the text of each turn's calls. For memory and web search it holds the accepted answers.
     expected: Sequence[Any] = ()
-    # By class name, in the order of their functions.
+    # The starting state of each simulator by class name, in the order in which their functions are offered.
     states: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    # By turn: functions that are offered only from then on.
+    # For a turn, the functions that are offered only from that turn on.
     withheld: Mapping[int, Sequence[Function]] = field(default_factory=dict)
     scenario: str = ""
 
 
 def content_digest(items: Iterable[Question | Dialogue]) -> str:
+    """Returns the digest of the items for the signature. It covers the names of their fields too."""
     # Version 2 of marshal is canonical, and several times quicker than JSON.
     return digest(marshal.dumps([vars(item) for item in sorted(items, key=lambda item: item.id)], 2))
 
 
 def read_questions(corpus: Corpus, dataset: BfclDataset) -> list[Question]:
     questions = []
-    for key, row, answer in _paired(corpus, dataset, answered=not dataset.kind.endswith("relevance")):
-        turns = shapes.turns(row)
+    for key, row, answer in _rows_with_answers(corpus, dataset, answered=not dataset.kind.endswith("relevance")):
+        turns = validation.turns(row)
         if len(turns) != 1:
             raise row.error(f"{dataset.category} takes one turn, and 'question' has {len(turns)}.")
-        functions = shapes.functions(row, row["function"], dataset.language)
-        expected = shapes.expected(answer, answer["ground_truth"], functions, dataset) if answer else []
+        functions = validation.functions(row, row["function"], dataset.language)
+        expected = validation.expected(answer, answer["ground_truth"], functions, dataset) if answer else []
         questions.append(Question(key, turns[0], functions, expected))
     return questions
 
 
 def read_v1_questions(corpus: Corpus, dataset: BfclDataset) -> list[Question]:
-    """Questions and answers have no ids, and are matched by their place."""
+    """Reads v1's questions and answers, which have no ids and are matched by their position."""
     rows, answers = (_rows(corpus.file(f"{folder}{dataset.data_file}")) for folder in ("", "possible_answer/"))
     if len(rows) != len(answers):
         raise InputError(f"{answers[0].path} has {len(answers)} answers for {len(rows)} questions. Give one for each.")
     questions = []
     for number, (row, answer) in enumerate(zip(rows, answers, strict=True)):
-        functions = shapes.functions(row, row["function"], "python")
+        functions = validation.functions(row, row["function"], "python")
         if len(functions) != 1:
             raise row.error(f"v1 offers one function, and this line has {len(functions)}.")
         # v1 takes the name from the question, and one official answer has another.
         given = [{functions[0]["name"]: accepted} for accepted in answer.fields.values()]
-        expected = shapes.expected(answer, given, functions, dataset)
-        questions.append(Question(f"simple_{number}", shapes.turns(row)[0], functions, expected))
+        expected = validation.expected(answer, given, functions, dataset)
+        questions.append(Question(f"simple_{number}", validation.turns(row)[0], functions, expected))
     return questions
 
 
 def read_multi_turn(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
     docs: dict[str, list[Function]] = {}
     dialogues = []
-    for key, row, answer in _paired(corpus, dataset):
+    for key, row, answer in _rows_with_answers(corpus, dataset):
         assert answer
-        classes = shapes.field(row, "involved_classes", list[str])
+        classes = validation.field(row, "involved_classes", list[str])
         if unknown := [name for name in classes if name not in SIMULATORS]:
             raise row.error(f"there is no simulator '{unknown[0]}'. Choose from: {', '.join(SIMULATORS)}.")
         docs |= {name: _tool_docs(corpus, name) for name in classes if name not in docs}
         offered = [function for name in classes for function in docs[name]]
         withheld = {}
-        for turn, names in shapes.field(row, "missed_function", dict[int, list[str]], {}).items():
+        for turn, names in validation.field(row, "missed_function", dict[int, list[str]], {}).items():
             withheld[turn] = [function for name in names for function in offered if function["name"] == name]
             offered = [function for function in offered if function["name"] not in names]
-        turns = shapes.turns(row)
+        turns = validation.turns(row)
         if silent := [number for number, turn in enumerate(turns) if bool(turn) == (number in withheld)]:
             raise row.error(f"turn {silent[0]} needs either messages or an entry in 'missed_function'.")
-        expected = shapes.field(answer, "ground_truth", list[list[str]])
+        expected = validation.field(answer, "ground_truth", list[list[str]])
         if len(expected) != len(turns):
             raise answer.error(f"'ground_truth' has {len(expected)} turns, and the question has {len(turns)}.")
         try:
@@ -102,7 +107,7 @@ def read_multi_turn(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
                 answer_calls(turn_calls)
         except DecodeError as error:
             raise answer.error(f"'ground_truth' must hold Python calls with literal arguments ({error}).") from None
-        config = shapes.field(row, "initial_config", dict[str, dict], {})
+        config = validation.field(row, "initial_config", dict[str, dict], {})
         states = {name: config.get(name, {}) for name in classes}
         dialogues.append(Dialogue(key, turns, offered, expected, states, withheld))
     return dialogues
@@ -113,12 +118,12 @@ def answer_calls(texts: Sequence[str]) -> list[Call]:
 
 
 def read_agentic(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
-    """Memory's three categories share one file, as do the two of web search. Each gives the ids its own name."""
+    """Reads memory or web search questions. Their categories share a file, so each puts its own name into the ids."""
     functions = _tool_docs(corpus, tool_class(dataset))
     dialogues = []
-    for key, row, answer in _paired(corpus, dataset):
+    for key, row, answer in _rows_with_answers(corpus, dataset):
         assert answer
-        turns, accepted = shapes.turns(row), shapes.field(answer, "ground_truth", list[str])
+        turns, accepted = validation.turns(row), validation.field(answer, "ground_truth", list[str])
         if len(turns) != 1:
             raise row.error(f"{dataset.category} takes one turn, and 'question' has {len(turns)}.")
         if not accepted or not all(text.strip() for text in accepted):
@@ -132,10 +137,11 @@ def read_agentic(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
 
 
 def read_memory_setup(corpus: Corpus, question: Dialogue) -> list[Dialogue]:
-    """The conversations that fill the memory of a question's scenario, in order."""
+    """Returns the conversations that fill the memory of a question's scenario, in order."""
     rows = _by_id(corpus.file(f"memory_prereq_conversation/memory_{question.scenario}.json"))
     return [
-        Dialogue(key, shapes.turns(row), question.functions, scenario=question.scenario) for key, row in rows.items()
+        Dialogue(key, validation.turns(row), question.functions, scenario=question.scenario)
+        for key, row in rows.items()
     ]
 
 
@@ -148,10 +154,12 @@ def tool_class(dataset: BfclDataset) -> str:
 
 def _tool_docs(corpus: Corpus, class_name: str) -> list[Function]:
     rows = _rows(corpus.tool_docs(f"{MODULES[class_name]}.json"))
-    return [function for row in rows for function in shapes.functions(row, row.fields, "python")]
+    return [function for row in rows for function in validation.functions(row, row.fields, "python")]
 
 
-def _paired(corpus: Corpus, dataset: BfclDataset, answered: bool = True) -> Iterable[tuple[str, Row, Row | None]]:
+def _rows_with_answers(
+    corpus: Corpus, dataset: BfclDataset, answered: bool = True
+) -> Iterable[tuple[str, Row, Row | None]]:
     rows = _by_id(corpus.file(dataset.data_file))
     if not answered:
         return [(key, row, None) for key, row in rows.items()]

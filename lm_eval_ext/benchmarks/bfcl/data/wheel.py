@@ -1,4 +1,4 @@
-"""Upstream's wheel: downloaded with pip, so that mirrors work, and read as an archive. It is never installed."""
+"""Downloads upstream's wheel with pip, so that mirrors work. The wheel is read as an archive and never installed."""
 
 import subprocess
 import sys
@@ -18,7 +18,7 @@ WHEEL = Pin(
 
 
 def obtain_wheel(folder: Path) -> Path:
-    """The pinned wheel in `folder`, copied from the cache or downloaded where it is not there yet."""
+    """Returns the pinned wheel in `folder`. If it is not there yet, it is copied from the cache or downloaded."""
     target, cached = folder / WHEEL.path, official_folder("bfcl") / WHEEL.path
     if not WHEEL.is_at(target):
         with downloading("bfcl", WHEEL.url):
@@ -32,7 +32,7 @@ def obtain_wheel(folder: Path) -> Path:
 
 @cache
 def _download() -> bytes | str:
-    """The wheel, or why not. A failure is remembered, so that a group of tasks waits for the network once."""
+    """Returns the wheel's bytes or an error message. Both are cached, so that a group waits for the network once."""
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "pip", "download", WHEEL.url, "--dest", scratch, "--no-deps", "--no-input"]
         command += ["--only-binary", ":all:", "--retries", "1", "--disable-pip-version-check", "--quiet"]

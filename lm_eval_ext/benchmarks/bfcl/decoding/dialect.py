@@ -32,29 +32,32 @@ NATIVE_DECODERS: dict[ReplyFormat, CallDecoder] = {
 
 @dataclass(frozen=True)
 class Dialect:
+    """How one model writes its calls."""
+
     reply_format: ReplyFormat = "python"
     # The model was shown, and so writes, `a_b` for the function `a.b`.
     underscore_to_dot: bool = False
 
     def decode(self, result: Any, prompt_decoder: CallDecoder = PROMPT_DECODERS["python"]) -> list[Call]:
-        """`prompt_decoder` reads the format that the prompt asked for. Raises only `DecodeError`."""
+        """Returns the calls in a reply, or raises `DecodeError`. `prompt_decoder` reads the format `python`."""
         return decode_within_limits(NATIVE_DECODERS.get(self.reply_format, prompt_decoder), result)
 
     def executable_calls(self, step: Any) -> list[Call]:
-        """The calls of one step of a dialogue. There are none where it does not decode."""
+        """Returns the calls to run for one reply of a dialogue. A reply that does not decode has none."""
         with suppress(DecodeError):
             calls = self.decode(step)
             return [for_execution(call) for call in calls] if self.reply_format == "python" else calls
         return []
 
     def shown_name(self, name: str) -> str:
+        """Returns the name under which the model is shown a function."""
         return name.replace(".", "_") if self.underscore_to_dot else name
 
 
 def count_decodable(
     results: Sequence[Any], reply_format: ReplyFormat, prompt_decoder: CallDecoder = PROMPT_DECODERS["python"]
 ) -> int:
-    """How many of the results are calls in this format."""
+    """Returns how many of the results decode to at least one call in this format."""
     count = 0
     for result in results:
         with suppress(DecodeError):
@@ -63,5 +66,6 @@ def count_decodable(
 
 
 def best_native_format(results: Sequence[Any]) -> tuple[ReplyFormat, int]:
+    """Returns the JSON format that decodes the most results, and how many it decodes."""
     counts = {name: count_decodable(results, name) for name in NATIVE_DECODERS if name != "v1_json"}
     return max(counts.items(), key=lambda pair: pair[1])

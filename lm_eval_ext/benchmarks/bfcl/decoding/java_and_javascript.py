@@ -1,4 +1,4 @@
-"""The first call of a Java or JavaScript reply. Its arguments stay text until their declared type is known."""
+"""Decodes the first call of a Java or JavaScript reply. Its arguments stay text until the checker converts them."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -48,7 +48,7 @@ def _parse(language: str, text: str) -> "Node":
     if len(text) > MAX_SOURCE_CHARACTERS:
         raise UnsafeCall(f"it is longer than {MAX_SOURCE_CHARACTERS} characters")
     root = _parser(language).parse(text[1:-1].encode()).root_node
-    # A missing token, such as the semicolon, is no error.
+    # A missing token, such as the semicolon, does not count as an error.
     if root.has_error and any(node.is_error for node in _descendants(root)):
         raise DecodeError(f"this is not valid {language}")
     return root
@@ -83,7 +83,7 @@ def _java_argument(node: "Node") -> str:
 
 
 def _rebuilt(node: "Node | None") -> str:
-    """As upstream rebuilds a value: without spaces, array dimensions or a `{{...}}` initialiser."""
+    """Rebuilds the text of a value as upstream does, without spaces, array dimensions or a `{{...}}` initialiser."""
     if node is None:
         raise DecodeError("an array has no elements")
     part = node.child_by_field_name

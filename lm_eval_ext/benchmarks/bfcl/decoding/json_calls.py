@@ -14,14 +14,14 @@ MISTRAL_TOKEN = "[TOOL_CALLS]"
 
 
 def decode_tool_calls(result: Any) -> list[Call]:
-    """A list of `{name: JSON text}`."""
+    """Reads a list of `{name: JSON text}`, which is how upstream saves an API's tool calls."""
     if isinstance(result, str) and result:
         raise DecodeError("it is text, and no tool call")
     return as_calls((name, json.loads(text)) for name, text in (next(iter(call.items())) for call in result))
 
 
 def decode_parsed(result: Any) -> list[Call]:
-    """A list of `{name: arguments}`."""
+    """Reads a list of `{name: arguments}`, which is how upstream saves Mistral's calls."""
     if not isinstance(result, list):
         raise DecodeError("it is text, and no tool call")
     if not all(isinstance(call, dict) and len(call) == 1 for call in result):
@@ -30,7 +30,7 @@ def decode_parsed(result: Any) -> list[Call]:
 
 
 def parse_mistral(text: str) -> Any:
-    """A Mistral reply in the form that upstream saves: its calls as `parsed` reads them, or else its text."""
+    """Returns a Mistral reply as upstream saves it: as the list that `decode_parsed` reads, or else as its text."""
     with suppress(ValueError, TypeError, LookupError, RecursionError):
         if "[ARGS]" in text:
             parts = (part.partition("[ARGS]") for part in text.split(MISTRAL_TOKEN)[1:])
@@ -40,7 +40,7 @@ def parse_mistral(text: str) -> Any:
 
 
 def decode_v1_json(text: str) -> list[Call]:
-    """The first call of a JSON list, as the .txt fork reads it: whole, or else up to the first `]`."""
+    """Reads the first call of a JSON list as the .txt team's fork does: from the whole text, or up to the first `]`."""
     head = text.partition("]")[0] + "]"
     for candidate in (text, head):
         with suppress(ValueError):
@@ -52,5 +52,5 @@ def decode_v1_json(text: str) -> list[Call]:
 
 
 def strip_special_tokens(text: str) -> str:
-    """Some templates put special tokens such as `<|tool_call|>` around calls, and servers drop those."""
+    """Removes the special tokens, such as `<|tool_call|>`, that some templates put around calls. Servers do too."""
     return re.sub(r"\A\s*<\|\w{1,40}\|>|<\|\w{1,40}\|>\s*\Z", "", text)

@@ -1,4 +1,4 @@
-"""The JSON and XML replies that format sensitivity asks for."""
+"""Decodes the JSON and XML replies that format sensitivity asks for."""
 
 import ast
 import json
@@ -31,13 +31,14 @@ _XML_TYPES: dict[str, Callable[[str], Any]] = {
 
 
 def inside(text: str, tag: str) -> str:
+    """Returns the text between the first pair of these tags."""
     if (found := next(between(text, f"<{tag}>", f"</{tag}>"), None)) is None:
         raise DecodeError(f"it has no <{tag}> section")
     return found
 
 
 def decode_json(text: str) -> list[Call]:
-    """From the first `[{` to the next `}]`, or else between the outermost brackets. Bad JSON is no call."""
+    """Reads from the first `[{` to the next `}]`, or else between the outermost brackets. Bad JSON gives no calls."""
     opening = re.search(r"\[\s*\{", text)
     closing = opening and re.compile(r"\}\s*\]").search(text, opening.end())
     if opening and closing:

@@ -1,4 +1,4 @@
-"""Calls in Python's syntax."""
+"""Decodes calls in Python's syntax with upstream's quirks, on which the official scores depend."""
 
 import ast
 from typing import Any
@@ -14,7 +14,7 @@ def decode_python(text: str) -> list[Call]:
 
 
 def decode_python_v1(text: str) -> list[Call]:
-    """v1 repairs nothing, and takes a call without keywords for text."""
+    """Decodes as v1 does, which repairs nothing and rejects a call without keyword arguments."""
     calls = _calls(list_elements(parse_expression(text)))
     if not all(call.arguments for call in calls):
         raise WrongShape("a call has no named argument")
@@ -22,7 +22,7 @@ def decode_python_v1(text: str) -> list[Call]:
 
 
 def decode_answer_call(text: str) -> Call:
-    """One call of a multi-turn answer, with its positional arguments."""
+    """Decodes one expected call of a multi-turn item, with its positional arguments."""
     try:
         return literal_call(parse_expression(text.strip()), LiteralEvaluator())
     except (TypeError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
@@ -30,7 +30,7 @@ def decode_answer_call(text: str) -> Call:
 
 
 def for_execution(call: Call) -> Call:
-    """Upstream writes a call out again before it runs it, and then takes a dict of dicts for a nested call."""
+    """Returns the call as upstream runs it. Upstream turns it back into code, where a dict of dicts becomes a call."""
     return Call(call.name, {key: _rewritten(value) for key, value in call.arguments.items()})
 
 

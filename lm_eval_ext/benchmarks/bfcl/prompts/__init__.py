@@ -1,1 +1,1 @@
-"""What is sent to the model."""
+"""Builds the prompts, tools and grammars that are sent to the model."""

@@ -1,11 +1,11 @@
-"""One conversation with the model: in prompt mode or with tools, on a local template or an API."""
+"""Builds the messages of a conversation, in prompt mode or with tools, for a local model or an API."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lm_eval_ext.api import Message, Prompt, Reply
-from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
+from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools, with_language_notes
@@ -17,18 +17,18 @@ from lm_eval_ext.tool_calls.calls import Call
 
 @dataclass(frozen=True)
 class CallProtocol:
-    """How this run's model is spoken to."""
+    """How functions, calls and their results pass between a task and the model of one run."""
 
     wording: Wording
     dialect: Dialect
-    # Functions are passed as tools, and there is no system prompt.
+    # The functions are passed as tools, instead of being described in a system prompt.
     passes_tools: bool = False
     chat_api: bool = False
-    # Earlier calls go back as `tool_calls`, and not as the text that the model wrote.
+    # The model is shown its earlier calls as `tool_calls`, instead of the text that it wrote.
     resends_tool_calls: bool = False
 
     def saved_result(self, reply: Reply) -> Any:
-        """The reply as upstream's result files hold it."""
+        """Returns the reply as upstream's result files hold it."""
         if reply.tool_calls:
             return [{call.name: call.arguments} for call in reply.tool_calls]
         return (
@@ -37,6 +37,8 @@ class CallProtocol:
 
 
 class ChatHistory:
+    """The messages and tools of one conversation so far."""
+
     def __init__(
         self,
         protocol: CallProtocol,
@@ -58,7 +60,7 @@ class ChatHistory:
         return Prompt(list(self.messages), tools=self.tools, constraint=constraint)
 
     def offer(self, functions: Sequence[Function]) -> None:
-        """Functions that were withheld until now. Only an API's tools grow; other models read them in a message."""
+        """Offers functions that were withheld. An API gets them as tools, and other models read them in a message."""
         text = self.protocol.wording["more_functions"]
         if self.protocol.passes_tools and self.protocol.chat_api:
             self.tools = [*self.tools, *self._tools(functions)]
@@ -67,7 +69,7 @@ class ChatHistory:
         self.messages.append({"role": "user", "content": text})
 
     def add(self, reply: Reply, calls: Sequence[Call], results: Sequence[str]) -> None:
-        """One step: what the model said, and what its calls gave."""
+        """Appends the model's reply and the results of its calls."""
         protocol = self.protocol
         ids = [call.id for call in reply.tool_calls] or [call_id(self.calls + n) for n in range(len(calls))]
         self.calls += len(calls)
@@ -92,7 +94,7 @@ class ChatHistory:
 
 
 def _sendable(value: Any) -> Any:
-    """As JSON of whole characters. A call can hold a set or half a surrogate pair, which would stop the whole run."""
+    """Returns the value as valid JSON. A set or half a surrogate pair in a call would otherwise stop the run."""
     if isinstance(value, Mapping):
         return {_sendable(str(key)): _sendable(inner) for key, inner in value.items()}
     if isinstance(value, list) or type(value) is tuple:

@@ -1,10 +1,10 @@
-"""Functions as a model is shown them: with language notes, as tools, or as XML or Python text."""
+"""Describes functions to the model: as tools, or as JSON, XML or Python text."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
+from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
 
@@ -16,16 +16,19 @@ _PYTHON_TYPES = {"string": "str", "number": "float", "integer": "int", "boolean"
 
 
 def with_language_notes(functions: Sequence[Function], language: Language, wording: Wording) -> list[Function]:
+    """Returns the functions with upstream's note on their language added to each description."""
     noted = [{**f, "description": f["description"] + wording[f"{language}.note"]} for f in functions]
     for function in noted if language != "python" else ():
         given = function["parameters"]
-        as_text = {name: _as_text(schema, language, wording) for name, schema in given["properties"].items()}
+        as_text = {
+            name: _as_string_parameter(schema, language, wording) for name, schema in given["properties"].items()
+        }
         function["parameters"] = {**given, "properties": as_text}
     return [*noted]
 
 
-def _as_text(schema: Schema, language: Language, wording: Wording) -> Schema:
-    """A Java or JavaScript parameter is declared a string, and its type moves to its description."""
+def _as_string_parameter(schema: Schema, language: Language, wording: Wording) -> Schema:
+    """Declares a Java or JavaScript parameter as a string, and moves its type to its description."""
     shown, declared = dict(schema), schema.get("type", "any")
     note = wording[f"{language}.any"] if declared == "any" else wording[f"{language}.typed"].format(declared)
     if declared in ("Array", "ArrayList", "array") and shown.get("items"):
@@ -36,7 +39,7 @@ def _as_text(schema: Schema, language: Language, wording: Wording) -> Schema:
 
 
 def as_tools(functions: Sequence[Function], shown_name: Callable[[str], str], wording: Wording) -> list[Schema]:
-    """OpenAI's shape, with the type names of JSON Schema."""
+    """Returns the functions as tools in OpenAI's shape, with the type names of JSON Schema."""
 
     def converted(schema: Schema, named: bool = True) -> Schema:
         result = {**schema, "type": _JSON_TYPES.get(schema.get("type", ""), "string")}
@@ -62,6 +65,7 @@ def as_tools(functions: Sequence[Function], shown_name: Callable[[str], str], wo
 
 
 def as_text(functions: Sequence[Function], form: str, wording: Wording) -> str:
+    """Returns the descriptions for the system prompt, in the form `json`, `xml` or `python`."""
     if form == "json":
         return json.dumps(functions, indent=4)
     if form == "xml":

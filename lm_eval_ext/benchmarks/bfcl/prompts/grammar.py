@@ -1,6 +1,6 @@
-"""The grammar of a constrained reply, in llguidance's Lark syntax. It depends on the offered functions alone.
+"""Builds the grammar of a constrained reply from the functions on offer, in llguidance's Lark syntax.
 
-A reply is written as the plain task asks for it, so that the official decoder and checker judge both alike.
+The grammar allows the format that prompt mode asks for, so the same decoder and checker score both modes.
 """
 
 import json
@@ -8,16 +8,16 @@ import keyword
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lm_eval_ext.benchmarks.bfcl.data.shapes import Function
 from lm_eval_ext.benchmarks.bfcl.data.types import TYPES
+from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.errors import InputError
 
 Schema = Mapping[str, Any]
 # One bit of a rule's parameter records each member that has been written.
 MAX_MEMBERS = 64
-# Of a value whose schema says nothing about its inside.
-MAX_FREE_DEPTH = 6
+# A value whose schema does not describe its contents may be nested this deep.
+MAX_UNTYPED_DEPTH = 6
 
 _WHOLE = r"-?(0|[1-9][0-9]{0,39})"
 _FRACTION = rf"{_WHOLE}\.[0-9]{{1,40}}"
@@ -40,7 +40,7 @@ _SOURCE_SCALARS = {
 
 
 def reply_grammar(functions: Sequence[Function], language: Language) -> str:
-    """Any number of calls. `[]` declines."""
+    """Returns a grammar that allows any number of calls, or `[]` to decline."""
     rules = {"python": _Rules, "java": _JavaRules, "javascript": _JavaScriptRules}[language]()
     calls = [
         rules.members(f"{function['name']}(", function["parameters"], ")", "{}=")
@@ -54,7 +54,7 @@ def reply_grammar(functions: Sequence[Function], language: Language) -> str:
 
 
 def v1_grammar(function: Function) -> str:
-    """The one call that the .txt fork forces, as JSON."""
+    """Returns a grammar that forces one call in JSON, as the .txt team's fork does."""
     rules = _JsonRules()
     opener = f'[{{"name": {json.dumps(function["name"])}, "arguments": {{'
     return rules.text(rules.members(opener, function["parameters"], "}}]"))
@@ -69,11 +69,11 @@ def _listed(item: str) -> str:
 
 
 class _Rules:
-    """Python values. Each method returns the Lark expression for one."""
+    """Collects the rules of a grammar for Python. The methods that describe a value return its Lark expression."""
 
     language: Language = "python"
     call_separator = ", "
-    truth, none = '("True" | "False")', '"None"'
+    boolean, none = '("True" | "False")', '"None"'
 
     def __init__(self) -> None:
         self.names: dict[str, str] = {}
@@ -95,7 +95,7 @@ class _Rules:
         return word.isidentifier() and not keyword.iskeyword(word)
 
     def members(self, opener: str, schema: Schema, closer: str, named_as: str | None = None) -> str:
-        """Each required member and any of the others, once and in any order. Without `named_as`, keys are quoted."""
+        """Allows all required members and any others, once each in any order. `named_as` formats unquoted keys."""
         required = schema["required"] if isinstance(schema.get("required"), list) else []
         members = {**{name: {} for name in required}, **schema["properties"]}
         # No reply can pass an argument called `from`, with a grammar or without.
@@ -123,17 +123,17 @@ class _Rules:
         if kind is list:
             # Some schemas put the choices of the elements on the array.
             element = {"enum": schema.get("enum"), **schema["items"]} if schema.get("items") else None
-            return self.sequence("[", self.value(element) if element else self.free(), "]")
+            return self.sequence("[", self.value(element) if element else self.any_value(), "]")
         if kind is dict:
-            return self.members("{", schema, "}") if schema.get("properties") else self.mapping(self.free())
-        return self.truth if kind is bool else self.token({int: _WHOLE, float: _FLOAT, str: _STRING}[kind])
+            return self.members("{", schema, "}") if schema.get("properties") else self.mapping(self.any_value())
+        return self.boolean if kind is bool else self.token({int: _WHOLE, float: _FLOAT, str: _STRING}[kind])
 
     def inner_value(self, schema: Schema) -> str:
-        """A dict's entry. The checker takes `any` for a string everywhere else."""
-        return self.free() if schema.get("type", "any") == "any" else self.value(schema)
+        """Allows a value inside a dict, the only place where the checker does not take the type `any` for a string."""
+        return self.any_value() if schema.get("type", "any") == "any" else self.value(schema)
 
     def choices(self, schema: Schema, kind: type) -> str | None:
-        """An enum's values of the declared type. Some integers list their choices as words, which cannot bind."""
+        """Allows only the enum values of the declared type, since some integers list their choices as words."""
         fitting = [v for v in schema.get("enum") or () if type(v) is kind or (kind is float and type(v) is int)]
         if not fitting or kind in (list, dict):
             return None
@@ -148,16 +148,16 @@ class _Rules:
     def mapping(self, value: str) -> str:
         return self.sequence("{", self.add(f'{self.token(_STRING)} ": " {value}'), "}")
 
-    def free(self, depth: int = MAX_FREE_DEPTH) -> str:
-        options = [*map(self.token, (_STRING, _WHOLE, _FLOAT)), self.truth, self.none]
+    def any_value(self, depth: int = MAX_UNTYPED_DEPTH) -> str:
+        options = [*map(self.token, (_STRING, _WHOLE, _FLOAT)), self.boolean, self.none]
         if depth:
-            inner = self.free(depth - 1)
+            inner = self.any_value(depth - 1)
             options += [self.sequence("[", inner, "]"), self.mapping(inner)]
         return self.add(" | ".join(options))
 
 
 class _JsonRules(_Rules):
-    truth, none = '("true" | "false")', '"null"'
+    boolean, none = '("true" | "false")', '"null"'
 
     def written(self, value: Any, schema: Schema) -> str:
         return json.dumps(value, ensure_ascii=False)
@@ -194,13 +194,15 @@ class _JavaRules(_JsonRules):
         return self.scalars.get((schema.get("items") or {}).get("type", ""), f'"{self.words}*"')
 
     @property
-    def guessed(self) -> str:
+    def untyped_scalar(self) -> str:
         return f'("{self.words}*"|{_WHOLE}|{_FRACTION}|true|false)'
 
     def collection(self, declared: str, schema: Schema) -> str:
-        """Quoted as a whole, since the decoder would otherwise drop spaces and initialisers."""
+        """Allows a collection inside quotes, since the decoder would otherwise drop its spaces and initialisers."""
         if declared == "HashMap":
-            return self.token(rf"""'new HashMap<>\(\) \{{\{{ (put\("{self.words}+", {self.guessed}\); )*\}}\}}'""")
+            return self.token(
+                rf"""'new HashMap<>\(\) \{{\{{ (put\("{self.words}+", {self.untyped_scalar}\); )*\}}\}}'"""
+            )
         element = self.element(schema)
         if declared == "ArrayList":
             return self.token(rf"'new ArrayList<>\((Arrays\.asList\({element}(, {element})*\))?\)'")
@@ -215,12 +217,12 @@ class _JavaScriptRules(_JavaRules):
     words = rf"""[^,"\\{{}}\[\]{_CONTROL}]"""
 
     def collection(self, declared: str, schema: Schema) -> str:
-        row = rf"\[{_listed(self.guessed)}\]"
+        row = rf"\[{_listed(self.untyped_scalar)}\]"
         if declared == "dict":
-            entry = rf'"{self.words}+": ({self.guessed}|{row})'
+            entry = rf'"{self.words}+": ({self.untyped_scalar}|{row})'
             return (
                 self.members("{", schema, "}") if schema.get("properties") else self.token(rf"\{{{_listed(entry)}\}}")
             )
-        nested = {"array": row, "dict": rf'\{{"{self.words}+": {self.guessed}\}}'}
+        nested = {"array": row, "dict": rf'\{{"{self.words}+": {self.untyped_scalar}\}}'}
         element = nested.get((schema.get("items") or {}).get("type", "")) or self.element(schema)
         return self.token(rf"\[{_listed(element)}\]")

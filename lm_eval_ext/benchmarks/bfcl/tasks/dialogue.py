@@ -1,4 +1,7 @@
-"""The loop of turns, steps and tool results, which multi-turn, memory and web search share."""
+"""The dialogue loop that multi-turn, memory and web search share, and the multi-turn task.
+
+A turn begins with the user's message. In each of its steps the model replies, and the reply's calls are run.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +21,7 @@ from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.tool_calls.calls import Call
 
-# So many steps with calls in one turn end the conversation.
+# By the official rule, a conversation ends once the model has made calls in this many steps of one turn.
 MAX_STEPS = 21
 
 # Runs the calls of one step, and returns their results as the model reads them.
@@ -31,7 +34,7 @@ def _execute_now(toolbox: Toolbox, calls: Sequence[Call]) -> Conversation[list[s
 
 
 class DialogueTask(BfclTask[Dialogue]):
-    """A result is a list of turns, each a list of replies."""
+    """A task whose answers hold, under `result`, a list of turns, each of which is a list of replies."""
 
     def run_dialogue(
         self,
@@ -70,6 +73,7 @@ class DialogueTask(BfclTask[Dialogue]):
         return [step for turn in turns if isinstance(turn, list) for step in turn]
 
     def failure(self, item: Dialogue, answer: Answer, dialect: Dialect) -> Failure | None:
+        """Returns why the answer is wrong, or None. By default the last reply must hold an accepted answer."""
         return missing_failure(answer, 0) or check_final_answer(item, answer["result"], dialect)
 
     def verdicts(self, item: Dialogue, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
@@ -85,6 +89,8 @@ class DialogueTask(BfclTask[Dialogue]):
 
 
 class MultiTurnTask(DialogueTask):
+    """The model operates simulators, which must end each turn in the same state as under the expected calls."""
+
     def load(self) -> Sequence[Dialogue]:
         return read_multi_turn(self.corpus, self.dataset)
 
@@ -103,6 +109,7 @@ class MultiTurnTask(DialogueTask):
         return missing_failure(answer, failure.turn if failure else last) or failure
 
     def simulators(self, item: Dialogue) -> dict[str, Any]:
+        """Returns new simulators in the item's starting state, by class name."""
         wheel, long_context = self.corpus.wheel, self.dataset.long_context
         try:
             return {name: simulator(wheel, name, state, long_context) for name, state in item.states.items()}

@@ -1,4 +1,4 @@
-"""Single-turn questions, each asked in 26 styles. One question is one item, so `--limit` keeps its styles together."""
+"""The format sensitivity task, which asks single-turn questions in 26 styles of prompt and reply."""
 
 import json
 import statistics
@@ -44,7 +44,7 @@ class _QuestionOrigin(NamedTuple):
 
 
 class FormatSensitivityTask(SingleTurnTask):
-    """An answer holds one single-turn answer for each style, under upstream's id."""
+    """One question is one item, so `--limit` keeps its styles together. An answer has an entry for each style."""
 
     def load(self) -> Sequence[Question]:
         return [origin.question for origin in self._origins.values()]
@@ -73,6 +73,7 @@ class FormatSensitivityTask(SingleTurnTask):
         return origins
 
     def styles(self, item: Question) -> dict[str, PromptStyle]:
+        """Returns the styles, by the id that upstream gives the item in each."""
         first = self._origins[item.id].position * len(STYLES)
         numbered = enumerate(STYLES, first)
         return {f"format_sensitivity_{number}:{style.official_name}:{item.id}": style for number, style in numbered}
@@ -102,7 +103,7 @@ class FormatSensitivityTask(SingleTurnTask):
         return SavedAnswers(answers)
 
     def replies(self, answer: Answer) -> list[Any]:
-        return []  # Each style dictates its format, so there is none to work out.
+        return []  # Each style dictates its format, so none has to be detected.
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
         checker = CallChecker(self._origins[item.id].dataset, item.functions)

@@ -23,6 +23,8 @@ class FilledMemory:
 
 
 class MemoryTask(DialogueTask):
+    """The model stores facts during the set-up conversations, and must recall them to answer each question."""
+
     def load(self) -> Sequence[Dialogue]:
         return read_agentic(self.corpus, self.dataset)
 

@@ -1,4 +1,4 @@
-"""The 13 single-turn categories, and v1's `simple`."""
+"""The tasks of the 13 single-turn categories, and of v1's `simple`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from lm_eval_ext.api import Answer, Conversation, Prompt, Reply, RunContext, Verdict, ask
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, is_saved_error
 from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
-from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
+from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure, decoding_failure
 from lm_eval_ext.benchmarks.bfcl.data.items import Question, read_questions, read_v1_questions
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_python_v1
@@ -19,7 +19,7 @@ from lm_eval_ext.tool_calls.decoding import CallDecoder
 
 
 class SingleTurnTask(BfclTask[Question]):
-    """The reply must be the expected calls."""
+    """Asks each question once. The reply passes if it makes the expected calls."""
 
     def load(self) -> Sequence[Question]:
         return read_questions(self.corpus, self.dataset)
@@ -53,23 +53,24 @@ class SingleTurnTask(BfclTask[Question]):
                 failure = checker.check(decode(answer["result"]), question.expected)
                 parsed = True
             except DecodeError as error:
-                failure = Failure(error.kind, f"The reply does not decode: {error}.")
-                parsed = answer["result"] == "[]"  # It declines, though upstream's Java decoder calls it misshapen.
+                failure = decoding_failure(error)
+                # An empty list declines to call, although the Java and JavaScript decoders reject it.
+                parsed = answer["result"] == "[]"
         gold = json.dumps([{name: accepted} for name, accepted in question.expected], ensure_ascii=False)
         asked = question.messages[-1]["content"]
         return make_verdict(key, failure, answer["result"], parsed=parsed, question=asked, gold=gold, **fields)
 
 
 class RelevanceTask(SingleTurnTask):
-    """Irrelevance passes without a call, and relevance with any call."""
+    """A reply passes an irrelevance item if it makes no call, and a relevance item if it makes any."""
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
-        result, called, refused = answer["result"], False, False
+        result, called, unsafe = answer["result"], False, False
         try:
             called = bool(dialect.decode(result))
         except DecodeError as error:
-            refused = isinstance(error, UnsafeCall)
-        broken = not called and (refused or is_saved_error(result) or attempts_call(result, item.functions))
+            unsafe = isinstance(error, UnsafeCall)
+        broken = not called and (unsafe or is_saved_error(result) or attempts_call(result, item.functions))
         failure, metrics, gold = missing_failure(answer), {}, "no call"
         parsed = not broken and not failure
         if self.dataset.kind == "relevance":
@@ -77,7 +78,7 @@ class RelevanceTask(SingleTurnTask):
             if not called and not failure:
                 failure = Failure("relevance_error:decoder_failed", "It makes no readable call.")
         else:
-            if called or refused:
+            if called or unsafe:
                 failure = Failure("irrelevance_error:decoder_success", "It makes a call, and none fits the question.")
             metrics = {"score_strict": float(parsed and not called), "score_upstream": float(not called)}
         asked = item.messages[-1]["content"]
@@ -85,7 +86,7 @@ class RelevanceTask(SingleTurnTask):
 
 
 class V1Task(SingleTurnTask):
-    """As the .txt fork ran it: three user messages, and a reply in JSON."""
+    """Asks v1's questions as the .txt team's fork did, in three user messages that request a reply in JSON."""
 
     prompt_format = "v1_json"
 

@@ -39,6 +39,8 @@ class WebCallExecutor:
 
 
 class WebSearchTask(DialogueTask):
+    """The model must find each answer with the two web tools."""
+
     @property
     def max_open_conversations(self) -> int:
         """A task with such a limit runs after the others, so their answers are saved if the service ends the run."""

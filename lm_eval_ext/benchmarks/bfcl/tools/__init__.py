@@ -1,1 +1,1 @@
-"""What a model can call in a dialogue."""
+"""The tools that a model can call in a dialogue."""

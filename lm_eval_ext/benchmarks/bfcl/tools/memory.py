@@ -1,4 +1,4 @@
-"""Upstream's three memory classes. The vector one runs on the pack's embedder, without faiss."""
+"""Loads upstream's three memory classes. The vector one runs on the pack's embedder, without faiss."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from lm_eval_ext.sources.hub import model_folder
 
 
 class VectorIndex:
-    """What the memory uses of a faiss index: exact search by inner product."""
+    """Replaces the faiss index of the vector memory, with exact search by inner product."""
 
     def __init__(self, _: Any = None) -> None:
         self.vectors: dict[int, np.ndarray] = {}

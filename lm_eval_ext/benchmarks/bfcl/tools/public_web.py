@@ -1,4 +1,4 @@
-"""Fetching a page that a model chose. Only public addresses are reached, also after a redirect."""
+"""Fetches a page that a model chose. It connects only to public addresses, and checks again after each redirect."""
 
 import socket
 import time

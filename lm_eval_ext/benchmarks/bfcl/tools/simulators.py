@@ -1,4 +1,4 @@
-"""Upstream's simulator classes, imported from the pinned wheel and kept out of `sys.modules`."""
+"""Imports upstream's simulator classes from the pinned wheel, and keeps them out of `sys.modules`."""
 
 import builtins
 import zipimport
@@ -28,7 +28,7 @@ MODULES = SIMULATORS | {
     "WebSearchAPI": "web_search",
 }
 _PACKAGE = "bfcl_eval.eval_checker.multi_turn_eval.func_source_code"
-# Imported for snapshot files, which are not written here.
+# Upstream's modules import these to write snapshot files, which the pack never does.
 _UNUSED = {
     "overrides": SimpleNamespace(final=lambda method: method),
     "bfcl_eval.utils": SimpleNamespace(
@@ -38,15 +38,16 @@ _UNUSED = {
 
 
 def simulator(wheel: Path, name: str, state: Mapping[str, Any], long_context: bool) -> Any:
+    """Returns a new instance of the named simulator in the given state."""
     instance = getattr(_shared_module(wheel, MODULES[name]), name)()
     if name != "MathAPI":
         instance._load_scenario(deepcopy(state), long_context=long_context)
-    # With long_context this class takes in its module's own records, and would go on to change them.
+    # With long_context this class shares records with its module, so changes would reach other items.
     return deepcopy(instance) if long_context and name == "TravelAPI" else instance
 
 
 def load_module(wheel: Path, name: str, stand_ins: Mapping[str, Any]) -> ModuleType:
-    """`stand_ins` take the place of the libraries that they name, for this module alone."""
+    """Imports a module from the wheel. For this module alone, `stand_ins` replace the libraries that they name."""
     importing: Callable[..., Any] = builtins.__import__
 
     def find(wanted: str, *rest: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The tools of one conversation. A call reaches a public method through a table, or nothing."""
+"""Runs a model's calls on the tools of one conversation. Only the tools' public methods can be called."""
 
 import decimal
 import json
@@ -31,17 +31,17 @@ class Toolbox:
         }
 
     def run(self, call: Call, max_calls: int = MAX_CALLS) -> str:
-        """The result as the model reads it."""
+        """Runs a call, and returns its result or error as the model reads it. `max_calls` limits the conversation."""
         # The mathematical tools set the precision of the whole process.
         mpmath = sys.modules["mpmath"] if "MathAPI" in self.instances else None
         with decimal.localcontext(), mpmath.workdps(15) if mpmath else nullcontext():
             try:
                 return _shown(self._value(call, max_calls))
-            except Exception as error:  # A simulator's complaint about its arguments is its answer.
+            except Exception as error:  # The model is shown the error, and may try again.
                 return f"{self.error_prefix}{error}"
 
     def first_difference(self, other: "Toolbox") -> str | None:
-        """The first public attribute that is not equal in both."""
+        """Returns the name of the first public attribute that differs between the two toolboxes, or None."""
         for name, instance in other.instances.items():
             for attribute, value in vars(instance).items():
                 with suppress(RecursionError):  # A folder can be copied into itself.
@@ -63,13 +63,13 @@ class Toolbox:
         owner, arguments = self.owners[given.name], self._value(given.arguments, max_calls)
         if given.name in _TOO_COSTLY and _TOO_COSTLY[given.name](owner, arguments):
             raise ValueError("the result would be too large")
-        defaults = _list_defaults(getattr(type(owner), given.name), len(given.positional))
+        defaults = _mutable_defaults(getattr(type(owner), given.name), len(given.positional))
         return getattr(owner, given.name)(*deepcopy(given.positional), **deepcopy(defaults) | arguments)
 
 
 @cache
-def _list_defaults(method: Callable[..., Any], positional: int) -> dict[str, Any]:
-    """`post_tweet` keeps its default lists and later adds to them, which would reach every other item."""
+def _mutable_defaults(method: Callable[..., Any], positional: int) -> dict[str, Any]:
+    """Returns the mutable default arguments. They must be copied, or `post_tweet` would share its lists among items."""
     named = list(signature(method).parameters.values())[1 + positional :]
     return {parameter.name: parameter.default for parameter in named if isinstance(parameter.default, list | dict)}
 
@@ -81,7 +81,7 @@ def _shown(result: Any) -> str:
     return str(result)
 
 
-def _beyond(digits: Any) -> bool:
+def _too_many_digits(digits: Any) -> bool:
     with suppress(TypeError, ValueError):
         return abs(float(digits)) > MAX_DIGITS
     return False
@@ -93,7 +93,7 @@ def _huge_power(_: Any, arguments: Mapping[str, Any]) -> bool:
 
 
 def _too_many_files(file_system: Any, _: Mapping[str, Any]) -> bool:
-    """Each copy of a folder can double the tree."""
+    """Returns whether the file system is at its limit. Each copy of a folder can double its size."""
     found = [file_system.root]
     for node in found:
         found += getattr(node, "contents", {}).values()
@@ -103,16 +103,16 @@ def _too_many_files(file_system: Any, _: Mapping[str, Any]) -> bool:
 
 
 def _huge_replacement(memory: Any, arguments: Mapping[str, Any]) -> bool:
-    """An empty `old_text` is found between every two characters."""
+    """Returns whether the memory would outgrow its limit. An empty `old_text` matches between every two characters."""
     old, new = str(arguments.get("old_text")), str(arguments.get("new_text"))
     return len(memory.memory) + memory.memory.count(old) * len(new) > MAX_MEMORY_CHARACTERS
 
 
 _TOO_COSTLY: dict[str, Callable[[Any, Mapping[str, Any]], bool]] = {
     "power": _huge_power,
-    "logarithm": lambda _, arguments: _beyond(arguments.get("precision")),
-    "square_root": lambda _, arguments: _beyond(arguments.get("precision")),
-    "round_number": lambda _, arguments: _beyond(arguments.get("decimal_places")),
+    "logarithm": lambda _, arguments: _too_many_digits(arguments.get("precision")),
+    "square_root": lambda _, arguments: _too_many_digits(arguments.get("precision")),
+    "round_number": lambda _, arguments: _too_many_digits(arguments.get("decimal_places")),
     "memory_replace": _huge_replacement,
     "cp": _too_many_files,
 }

@@ -1,4 +1,4 @@
-"""The two web tools: DuckDuckGo through SerpApi, as upstream searches, and a page's content."""
+"""The two web tools. One searches DuckDuckGo through SerpApi, as upstream does, and the other fetches a page."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from lm_eval_ext.errors import InputError, Unavailable, require
 
 KEY_VARIABLE = "SERPAPI_API_KEY"
 RETRY_SECONDS = (2, 8, 30)
-# By status: what every later search would meet too.
+# The HTTP statuses that every later search would get too, and what each says about the service.
 _REFUSALS = {
     0: "cannot be reached",
     **dict.fromkeys((401, 403), f"refuses the key in {KEY_VARIABLE}"),
@@ -25,12 +25,13 @@ _REFUSALS = {
 
 
 def require_search(base_url: str) -> None:
+    """Raises an error unless the key, the libraries and the service are all usable."""
     if not os.environ.get(KEY_VARIABLE):
         raise Unavailable(f"BFCL's web search needs a SerpApi key. Set {KEY_VARIABLE}.")
     for module in ("bs4", "html2text"):
         require(module, "web", "BFCL's web search")
     # This request is free.
-    status, _ = _ask(base_url, "account.json", {})
+    status, _ = _get_json(base_url, "account.json", {})
     if status in _REFUSALS:
         raise refusal(status)
 
@@ -45,7 +46,7 @@ class WebSearchAPI:
     show_snippet: bool
     # The status of a refusal that ends the run. All conversations share the list, so that none asks again.
     refused: list[int] = field(default_factory=list)
-    # The service failed on one of this conversation's searches, which says nothing of the model.
+    # The service failed on one of this conversation's searches, which is not the model's fault.
     failed: bool = False
 
     def search_engine_query(self, keywords: str, max_results: int | None = 10, region: str | None = "wt-wt") -> Any:
@@ -53,7 +54,7 @@ class WebSearchAPI:
             if self.refused:
                 return None
             time.sleep(pause)
-            status, body = _ask(self.base_url, "search", {"engine": "duckduckgo", "q": keywords, "kl": region})
+            status, body = _get_json(self.base_url, "search", {"engine": "duckduckgo", "q": keywords, "kl": region})
             if 0 < status < 500 and status != 429:
                 break
         if status in _REFUSALS:
@@ -75,8 +76,8 @@ class WebSearchAPI:
             return {"error": f"Could not fetch {url}: {error}"}
 
 
-def _ask(base_url: str, path: str, query: dict[str, Any]) -> tuple[int, Any]:
-    """The status, 0 for no answer, and the JSON body. `requests` would log the address, and the key in it."""
+def _get_json(base_url: str, path: str, query: dict[str, Any]) -> tuple[int, Any]:
+    """Returns the HTTP status (0 for no answer) and the JSON body. It avoids `requests`, which would log the key."""
     url = f"{base_url.rstrip('/')}/{path}?{urlencode({**query, 'api_key': os.environ[KEY_VARIABLE]}, errors='replace')}"
     try:
         with urlopen(url, timeout=60) as answer:

@@ -8,7 +8,7 @@ import pytest
 from lm_eval_ext import catalog
 from lm_eval_ext.benchmarks.bfcl.data import fetching, wheel
 from lm_eval_ext.errors import InputError, Unavailable
-from support.bfcl import converse, exam, write_lines
+from support.bfcl import bfcl_task, converse, score_live, write_lines
 
 FILE = "BFCL_v4_simple_python.json"
 SCHEMA = {"type": "object", "properties": {"x": {"type": "number"}}}
@@ -22,11 +22,11 @@ ANSWER = {"id": "mine", "ground_truth": [{"half": {"x": [3.0]}}]}
 
 @pytest.fixture(scope="module")
 def pinned():
-    return exam("simple_python").corpus.wheel
+    return bfcl_task("simple_python").corpus.wheel
 
 
-def opened(folder, task="bfcl_simple_python"):
-    return catalog.load_task(task, {"data_dir": folder})[0]
+def load_from(folder, task="bfcl_simple_python"):
+    return catalog.load_task(task, {"data_dir": folder})
 
 
 def own_data(folder, question=QUESTION, answer=ANSWER):
@@ -40,24 +40,24 @@ def test_every_layout_of_upstream_is_official(pinned, tmp_path):
     zipfile.ZipFile(pinned).extractall(project)
     archive = shutil.make_archive(tmp_path / "main", "zip", tmp_path, "gorilla")
     for place in (pinned, pinned.parent, project.parent, project, project / "bfcl_eval", archive):
-        assert opened(place).provenance == exam("simple_python").provenance
-    bare = opened(project / "bfcl_eval/data").provenance
+        assert load_from(place).provenance == bfcl_task("simple_python").provenance
+    bare = load_from(project / "bfcl_eval/data").provenance
     assert (bare.official_data, bare.official_wording) == (True, False)
 
     prompts = project / "bfcl_eval/constants/default_prompts.py"
     prompts.write_text(prompts.read_text().replace("expert", "novice"))
     with pytest.raises(InputError, match="lacks the official wording"):
-        opened(project).check()
+        load_from(project).check()
 
 
 def test_own_functions_run_and_take_the_wording_of_a_wheel_beside_them(pinned, tmp_path):
-    mine = opened(own_data(tmp_path))
-    assert mine.score(mine.items, converse(mine, mine.items, lambda _: "[half(x=3)]")).verdicts[0].score == 1
+    mine = load_from(own_data(tmp_path))
+    assert score_live(mine, mine.items, converse(mine, mine.items, lambda _: "[half(x=3)]")).verdicts[0].score == 1
     assert (mine.provenance.official_data, mine.provenance.official_wording) == (False, False)
     shutil.copy(pinned, tmp_path)
-    assert (len(opened(tmp_path).items), opened(tmp_path).provenance.official_wording) == (1, True)
+    assert (len(load_from(tmp_path).items), load_from(tmp_path).provenance.official_wording) == (1, True)
     with pytest.raises(Unavailable, match=r"BFCL_v4_parallel\.json does not exist"):
-        opened(tmp_path, "bfcl_parallel")
+        load_from(tmp_path, "bfcl_parallel")
 
 
 @pytest.mark.parametrize(
@@ -76,13 +76,13 @@ def test_own_functions_run_and_take_the_wording_of_a_wheel_beside_them(pinned, t
 )
 def test_a_mistake_in_own_data_is_named(tmp_path, question, answer, problem):
     with pytest.raises(InputError, match=problem):
-        opened(own_data(tmp_path, QUESTION | question, ANSWER | answer))
+        load_from(own_data(tmp_path, QUESTION | question, ANSWER | answer))
 
 
 def test_a_changed_wheel_supplies_no_code(pinned, tmp_path):
     with zipfile.ZipFile(shutil.copy(pinned, tmp_path), "a") as changed:
         changed.writestr("extra.txt", "")
-    assert opened(tmp_path, "bfcl_multi_turn_base").corpus.wheel == pinned
+    assert load_from(tmp_path, "bfcl_multi_turn_base").corpus.wheel == pinned
 
 
 def test_a_fetched_folder_needs_no_network(pinned, tmp_path, monkeypatch):
@@ -92,12 +92,12 @@ def test_a_fetched_folder_needs_no_network(pinned, tmp_path, monkeypatch):
     monkeypatch.setenv("LM_EVAL_EXT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(wheel, "_download", lambda: "no network")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
-    memory = opened(tmp_path / "moved", "bfcl_memory_vector")
+    memory = load_from(tmp_path / "moved", "bfcl_memory_vector")
     assert memory.memory_class().core_memory_add("a note") == {"id": 0}
     with pytest.raises(InputError, match=r"no network\n.*\n.*lm-eval-ext fetch bfcl"):
-        opened(None)
+        load_from(None)
     with pytest.raises(Unavailable, match="simulators"):
-        opened("sample", "bfcl_multi_turn_base")
+        load_from("sample", "bfcl_multi_turn_base")
 
 
 def test_scoring_loads_no_heavy_library(pinned):

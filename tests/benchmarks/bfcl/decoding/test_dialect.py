@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lm_eval_ext.benchmarks.bfcl.decoding import markup
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call, DecodeError, Refused
-from lm_eval_ext.benchmarks.bfcl.decoding.dialect import NATIVE, PROMPTED, Dialect
-from lm_eval_ext.benchmarks.bfcl.decoding.native import parse_mistral
+from lm_eval_ext.benchmarks.bfcl.decoding.dialect import NATIVE_DECODERS, PROMPT_DECODERS, Dialect
+from lm_eval_ext.benchmarks.bfcl.decoding.json_calls import parse_mistral
+from lm_eval_ext.tool_calls.calls import Call, DecodeError, UnsafeCall
 from support.bfcl import verdict_of
 
 VALUES = st.recursive(
@@ -40,8 +40,8 @@ def test_calls_survive_every_format(calls):
 
 @given(NOISE | VALUES)
 def test_any_result_gives_calls_or_a_decode_error(result):
-    readers = [*PROMPTED.values(), markup.decode_json, markup.decode_verbose_xml, markup.decode_concise_xml]
-    for dialect, reader in [*((Dialect(), r) for r in readers), *((Dialect(name), None) for name in NATIVE)]:
+    readers = [*PROMPT_DECODERS.values(), markup.decode_json, markup.decode_verbose_xml, markup.decode_concise_xml]
+    for dialect, reader in [*((Dialect(), r) for r in readers), *((Dialect(name), None) for name in NATIVE_DECODERS)]:
         with suppress(DecodeError):
             assert all(isinstance(call.arguments, dict) for call in dialect.decode(result, reader))
 
@@ -70,7 +70,7 @@ HOSTILE = {
 
 @pytest.mark.parametrize("kind", HOSTILE)
 def test_a_hostile_reply_is_one_wrong_item(kind):
-    with pytest.raises(Refused):
+    with pytest.raises(UnsafeCall):
         Dialect().decode(HOSTILE[kind])
     for name in ("simple_python", "simple_java", "simple_javascript", "irrelevance"):
         assert verdict_of(name, f"{name}_0", HOSTILE[kind]).score == 0
@@ -79,13 +79,13 @@ def test_a_hostile_reply_is_one_wrong_item(kind):
 @pytest.mark.parametrize("name", ["python", "llama31", "v1_json"])
 def test_code_in_a_reply_is_never_run(name, tmp_path):
     code = f"open({str(tmp_path / 'made')!r}, 'w').write('a') + 1"
-    with pytest.raises(Refused):
+    with pytest.raises(UnsafeCall):
         Dialect(name).decode(f"[f(x={code})]" if name == "python" else f"[{code}]")
     assert not list(tmp_path.iterdir())
 
 
 def test_java_text_beyond_ascii_is_read_whole():
-    assert Dialect().decode('[f(a="é", b=12)]', PROMPTED["java"]) == [Call("f", {"a": "é", "b": "12"})]
+    assert Dialect().decode('[f(a="é", b=12)]', PROMPT_DECODERS["java"]) == [Call("f", {"a": "é", "b": "12"})]
 
 
 def test_mistrals_newer_form_is_read():
@@ -94,5 +94,5 @@ def test_mistrals_newer_form_is_read():
 
 def test_a_huge_number_in_xml_is_refused():
     text = f'<functions><function name="f"><param name="x" type="array">[0x{"f" * 9000}]</param></function></functions>'
-    with pytest.raises(Refused, match="bits"):
+    with pytest.raises(UnsafeCall, match="bits"):
         Dialect().decode(text, markup.decode_concise_xml)

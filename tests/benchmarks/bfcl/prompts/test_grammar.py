@@ -9,10 +9,10 @@ from llguidance import LLMatcher, LLTokenizer
 from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
 from lm_eval_ext.benchmarks.bfcl.checking.typed_text import java_value, javascript_value
 from lm_eval_ext.benchmarks.bfcl.data.types import TYPES
-from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPTED, Dialect
+from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialect
 from lm_eval_ext.benchmarks.bfcl.prompts.grammar import reply_grammar, v1_grammar
 from lm_eval_ext.errors import InputError
-from support.bfcl import SINGLE_TURN, accepted_arguments, exam
+from support.bfcl import SINGLE_TURN, accepted_arguments, bfcl_task
 
 BYTES = LLTokenizer("byte")
 
@@ -93,10 +93,10 @@ UNFITTING = {
 
 @pytest.mark.parametrize("name", SINGLE_TURN)
 def test_every_schema_compiles_and_takes_the_answers_that_fit_it(name):
-    opened, fitting = exam(name), 0
-    language = opened.category.language
+    task, fitting = bfcl_task(name), 0
+    language = task.dataset.language
     write = {"python": python_text, "java": java_text, "javascript": javascript_text}[language]
-    for item in opened.items:
+    for item in task.items:
         grammar, calls = reply_grammar(item.functions, language), []
         for function, answer in item.expected:
             schema = schema_of(item, function)
@@ -111,12 +111,12 @@ def test_every_schema_compiles_and_takes_the_answers_that_fit_it(name):
         whole = bool(calls) and len(calls) == len(item.expected)
         fitting += whole
         assert accepts(grammar, f"[{', '.join(calls) if whole else ''}]"), item.id
-    assert fitting == sum(bool(item.expected) for item in opened.items) - UNFITTING.get(name, 0)
+    assert fitting == sum(bool(item.expected) for item in task.items) - UNFITTING.get(name, 0)
 
 
 def test_v1_grammars_take_the_answers_that_fit(shared):
     fitting = 0
-    for item in exam("v1_simple", shared / "benchmarks/bfcl/data/v1").items:
+    for item in bfcl_task("v1_simple", shared / "benchmarks/bfcl/data/v1").items:
         ((name, answer),) = item.expected
         given = with_floats(accepted_arguments(answer), schema_of(item, name))
         assert not accepts(v1_grammar(item.functions[0]), "[]")
@@ -149,13 +149,13 @@ def random_reply(grammar, tokenizer, closers, rng):
 
 @pytest.mark.parametrize("name", SINGLE_TURN)
 def test_every_finished_reply_decodes_and_has_the_declared_types(name, tokenizer):
-    opened, rng, calls = exam(name), random.Random(0), 0
-    language = opened.category.language
+    task, rng, calls = bfcl_task(name), random.Random(0), 0
+    language = task.dataset.language
     convert = {"java": java_value, "javascript": javascript_value}.get(language)
     closers = [tokenizer.tokenize_str(mark)[0] for mark in "\"'])},"]
-    for item in opened.items[: 100 if convert else 15]:
+    for item in task.items[: 100 if convert else 15]:
         text = random_reply(reply_grammar(item.functions, language), tokenizer, closers, rng)
-        for call in Dialect().decode(text, PROMPTED[language]) if text != "[]" else ():
+        for call in Dialect().decode(text, PROMPT_DECODERS[language]) if text != "[]" else ():
             calls += 1
             schema = schema_of(item, call.name)
             if not convert:
@@ -169,7 +169,7 @@ def test_every_finished_reply_decodes_and_has_the_declared_types(name, tokenizer
 
 def test_every_finished_v1_reply_is_one_typed_call(shared, tokenizer):
     closers, rng = [tokenizer.tokenize_str(mark)[0] for mark in '"]},'], random.Random(0)
-    for item in exam("v1_simple", shared / "benchmarks/bfcl/data/v1").items[:30]:
+    for item in bfcl_task("v1_simple", shared / "benchmarks/bfcl/data/v1").items[:30]:
         (call,) = Dialect("v1_json").decode(random_reply(v1_grammar(item.functions[0]), tokenizer, closers, rng))
         assert fits(call.arguments, schema_of(item, call.name), "python")
 
@@ -190,16 +190,16 @@ def test_every_finished_v1_reply_is_one_typed_call(shared, tokenizer):
     ],
 )
 def test_types_enums_and_required_arguments_hold(text, allowed):
-    functions = [item.functions[0] for item in exam("simple_python", "sample").items]
+    functions = [item.functions[0] for item in bfcl_task("simple_python", "sample").items]
     assert accepts(reply_grammar(functions, "python"), text) is allowed
 
 
 def test_several_java_calls_stay_readable():
-    opened = exam("simple_java", "sample")
-    item = next(item for item in opened.items if item.id == "simple_java_1")
+    task = bfcl_task("simple_java", "sample")
+    item = next(item for item in task.items if item.id == "simple_java_1")
     text = '[Ledger.archive(ids="new int[]{7, 9}"); Ledger.archive(ids="new int[]{}")]'
     assert accepts(reply_grammar(item.functions, "java"), text)
-    assert CallChecker(opened.category, item.functions).check(PROMPTED["java"](text), item.expected) is None
+    assert CallChecker(task.dataset, item.functions).check(PROMPT_DECODERS["java"](text), item.expected) is None
 
 
 def test_too_many_parameters_are_refused():

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.runner.saved import score_saved
 from support.bfcl import chat_tokenizer, loopback
 from support.scripted import ScriptedLM
 
@@ -84,6 +85,16 @@ def test_options_override_what_is_worked_out(tiny_model, evaluate):
     options = {**SAMPLE, "reply_format": "hermes", "underscore_to_dot": True}
     assert dialect(evaluate(model, TASKS[0], metadata={"bfcl": options})) == ["hermes", True]
     assert any("tides_next_high" in prompt for prompt in model.prompts)
+
+
+def test_a_saved_run_is_scored_again_in_its_own_dialect(tiny_model, evaluate, tmp_path):
+    written, write = FAMILIES["hermes"]
+    call = write({"name": "tides_next_high", "arguments": {"harbour": "Whitby"}})
+    model = ScriptedLM(lambda _: call, chat_tokenizer(tiny_model, TEMPLATE.replace("CALLS", written)))
+    results = evaluate(model, TASKS[0], metadata={"bfcl": {**SAMPLE, "underscore_to_dot": True}})
+    (tmp_path / "results.json").write_text(json.dumps(results, default=str))
+    again = score_saved(TASKS[0], tmp_path / "results.json")
+    assert (again["results"][TASKS[0]]["score,none"], dialect(again)) == (0.25, ["hermes", True])
 
 
 def through_api(evaluate, answer, tasks):

@@ -6,14 +6,14 @@ import pytest
 
 from lm_eval_ext.api import Reply, RunContext, ToolCall
 from lm_eval_ext.benchmarks.bfcl.data.items import answer_calls
-from lm_eval_ext.benchmarks.bfcl.decoding.calls import Call
 from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
-from support.bfcl import MULTI_TURN, converse, exam, item_of
+from lm_eval_ext.tool_calls.calls import Call
+from support.bfcl import MULTI_TURN, bfcl_task, converse, item_of, score_live
 
 
-def perfect_replies(opened, item):
+def perfect_replies(task, item):
     """The answer's calls with every argument named, two to a step, and then a word to end each turn."""
-    owners = Toolbox(opened._instances(item)).owners
+    owners = Toolbox(task.simulators(item)).owners
     for turn in item.expected:
         calls = []
         for call in answer_calls(turn):
@@ -23,26 +23,26 @@ def perfect_replies(opened, item):
         yield "Done."
 
 
-def play(opened, item, replies, setup=None):
+def play(task, item, replies, context=None):
     prompts, replies = [], deque(replies)
-    (answer,) = converse(opened, [item], lambda prompt: prompts.append(prompt) or replies.popleft(), setup)
-    return opened.score([item], [answer]).verdicts[0], answer, prompts
+    (answer,) = converse(task, [item], lambda prompt: prompts.append(prompt) or replies.popleft(), context)
+    return score_live(task, [item], [answer], context).verdicts[0], answer, prompts
 
 
 @pytest.mark.parametrize("name", MULTI_TURN)
 def test_every_answer_passes_through_the_live_loop_twice(name):
-    opened = exam(name)
-    assert len(opened.items) == 200
-    for item in [*opened.items, *opened.items]:
-        replies = list(perfect_replies(opened, item))
-        verdict, _, prompts = play(opened, item, replies)
+    task = bfcl_task(name)
+    assert len(task.items) == 200
+    for item in [*task.items, *task.items]:
+        replies = list(perfect_replies(task, item))
+        verdict, _, prompts = play(task, item, replies)
         assert (verdict.error, len(prompts)) == (None, len(replies)), item.id
 
 
 @pytest.fixture
 def tickets():
-    opened = exam("multi_turn_base", "sample")
-    return opened, item_of(opened, "multi_turn_base_0")
+    task = bfcl_task("multi_turn_base", "sample")
+    return task, item_of(task, "multi_turn_base_0")
 
 
 SHOW, CLOSE = "[get_ticket(ticket_id=4)]", "[close_ticket(ticket_id=4)]"
@@ -63,18 +63,18 @@ def test_an_api_in_prompt_mode_gets_results_from_the_user(tickets):
 
 
 def test_a_withheld_function_joins_an_apis_tools():
-    opened = exam("multi_turn_miss_func_fc", "sample")
+    task = bfcl_task("multi_turn_miss_func_fc", "sample")
     call = Reply(tool_calls=[ToolCall("id7", "close_ticket", '{"ticket_id": 4}')])
-    item = item_of(opened, "multi_turn_miss_func_0")
-    verdict, _, prompts = play(opened, item, ["I cannot.", call, "Closed."], RunContext(chat_api=True))
+    item = item_of(task, "multi_turn_miss_func_0")
+    verdict, _, prompts = play(task, item, ["I cannot.", call, "Closed."], RunContext(chat_api=True))
     offered = [any(tool["function"]["name"] == "close_ticket" for tool in prompt.tools) for prompt in prompts]
     assert (verdict.score, offered) == (1, [False, True, True])
     assert prompts[2].content[-2]["tool_calls"][0]["id"] == prompts[2].content[-1]["tool_call_id"] == "id7"
 
 
 def test_a_withheld_function_is_described_in_prompt_mode():
-    opened = exam("multi_turn_miss_func", "sample")
-    _, _, prompts = play(opened, item_of(opened, "multi_turn_miss_func_0"), ["I cannot.", CLOSE, "Closed."])
+    task = bfcl_task("multi_turn_miss_func", "sample")
+    _, _, prompts = play(task, item_of(task, "multi_turn_miss_func_0"), ["I cannot.", CLOSE, "Closed."])
     assert "close_ticket" not in prompts[0].content[0]["content"]
     assert prompts[1].content[-1]["content"].startswith("[{'name': 'close_ticket'")
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from lm_eval_ext.api import Reply
-from support.bfcl import converse, exam
+from support.bfcl import bfcl_task, converse, score_live
 
 STORE = {
     "memory_kv": "[archival_memory_add(key={key!r}, value={text!r}), core_memory_add(key={key!r}, value='stored')]",
@@ -34,9 +34,9 @@ def remembering(name, prompts):
 
 @pytest.mark.parametrize("name", STORE)
 def test_questions_start_from_what_the_set_up_stored(name):
-    opened, prompts = exam(name, "sample"), []
-    answers = converse(opened, opened.items, remembering(name, prompts))
-    scores = opened.score(opened.items, answers)
+    task, prompts = bfcl_task(name, "sample"), []
+    answers = converse(task, task.items, remembering(name, prompts))
+    scores = score_live(task, task.items, answers)
     # Each question clears its own copy of the memory, and the other still finds its answer.
     assert [verdict.score for verdict in scores.verdicts] == [1, 1]
     assert scores.metrics == {"setup_finished": 1}
@@ -45,7 +45,7 @@ def test_questions_start_from_what_the_set_up_stored(name):
 
 
 def test_vector_search_ranks_by_meaning():
-    memory = exam("memory_vector", "sample").memory_class()
+    memory = bfcl_task("memory_vector", "sample").memory_class()
     for text in ("The cat is called Biscuit.", "Rent is due on the first.", "I fly to Lisbon in May."):
         memory.archival_memory_add(text)
     memory.archival_memory_update(1, "My pet parrot can whistle.")
@@ -56,22 +56,22 @@ def test_vector_search_ranks_by_meaning():
 
 
 def test_an_unfinished_set_up_is_counted_and_leaves_no_trace(caplog):
-    opened, prompts = exam("memory_rec_sum", "sample"), []
+    task, prompts = bfcl_task("memory_rec_sum", "sample"), []
     usual = remembering("memory_rec_sum", prompts)
 
     def reply(prompt):
         overflows = prompt.content[1]["content"].startswith("Also") and len(prompt.content) > 2
         return Reply(too_long=True) if overflows else usual(prompt)
 
-    scores = opened.score(opened.items, converse(opened, opened.items, reply))
+    scores = score_live(task, task.items, converse(task, task.items, reply))
     assert scores.metrics == {"setup_finished": 0.5}
     assert sorted(verdict.score for verdict in scores.verdicts) == [0, 1]
     assert "1 of 2 set-up conversations" in caplog.text
 
 
 def test_only_the_scenarios_in_use_are_set_up():
-    opened, prompts = exam("memory_kv"), []
-    item = next(item for item in opened.items if item.scenario == "notetaker")
-    converse(opened, [item], lambda prompt: prompts.append(prompt) or "Noted.")
-    assert len(prompts) == sum(len(talk.turns) for talk in opened.setups["notetaker"]) + 1
-    assert sum(map(len, opened.setups.values())) == 37
+    task, prompts = bfcl_task("memory_kv"), []
+    item = next(item for item in task.items if item.scenario == "notetaker")
+    converse(task, [item], lambda prompt: prompts.append(prompt) or "Noted.")
+    assert len(prompts) == sum(len(talk.turns) for talk in task.setup_conversations["notetaker"]) + 1
+    assert sum(map(len, task.setup_conversations.values())) == 37

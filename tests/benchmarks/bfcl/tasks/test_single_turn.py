@@ -1,7 +1,7 @@
 import pytest
 
 from lm_eval_ext.api import Reply
-from support.bfcl import converse, exam, item_of, verdict_of
+from support.bfcl import bfcl_task, converse, item_of, score_live, verdict_of
 
 
 @pytest.mark.parametrize(
@@ -27,31 +27,31 @@ def test_strict_irrelevance_takes_no_broken_call_for_an_abstention(result, offic
 
 @pytest.mark.parametrize("reply", [Reply(too_long=True), Reply(thinking="Let me see", cut_off=True)])
 def test_a_reply_that_never_came_is_no_abstention(reply):
-    opened = exam("irrelevance")
-    items = opened.items[:1]
-    (verdict,) = opened.score(items, converse(opened, items, lambda _: reply)).verdicts
+    task = bfcl_task("irrelevance")
+    items = task.items[:1]
+    (verdict,) = score_live(task, items, converse(task, items, lambda _: reply)).verdicts
     assert (verdict.score, verdict.parsed, verdict.metrics["score_upstream"]) == (0, False, 1)
 
 
 def test_a_format_that_would_read_the_replies_is_named(caplog):
-    opened = exam("simple_python", "sample")
-    answers = converse(opened, opened.items, lambda _: '<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>')
-    assert opened.score(opened.items, answers).details["better_format"] == "hermes"
+    task = bfcl_task("simple_python", "sample")
+    answers = converse(task, task.items, lambda _: '<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>')
+    assert score_live(task, task.items, answers).details["better_format"] == "hermes"
     assert "--option reply_format=hermes" in caplog.text
 
 
 def test_v1_asks_in_three_messages_and_reads_json():
-    opened, prompts = exam("v1_simple", "sample"), []
+    task, prompts = bfcl_task("v1_simple", "sample"), []
     reply = '[{"name": "tides.next_high", "arguments": {"harbour": "Whitby"}}] I hope that helps.'
-    items = [item_of(opened, "simple_0")]
-    answers = converse(opened, items, lambda prompt: prompts.append(prompt) or reply)
+    items = [item_of(task, "simple_0")]
+    answers = converse(task, items, lambda prompt: prompts.append(prompt) or reply)
     assert [message["role"] for message in prompts[0].content] == ["user"] * 3
-    assert opened.score(items, answers).verdicts[0].score == 1
+    assert score_live(task, items, answers).verdicts[0].score == 1
 
 
 def test_format_sensitivity_reports_the_spread_of_its_styles():
-    opened = exam("format_sensitivity", "sample")
-    items = [item_of(opened, "simple_python_1")]
-    scores = opened.score(items, converse(opened, items, lambda _: "[paint_needed(width=4.5, height=2.4, coats=2)]"))
+    task = bfcl_task("format_sensitivity", "sample")
+    items = [item_of(task, "simple_python_1")]
+    scores = score_live(task, items, converse(task, items, lambda _: "[paint_needed(width=4.5, height=2.4, coats=2)]"))
     assert (len({verdict.part for verdict in scores.verdicts}), sum(v.score for v in scores.verdicts)) == (26, 5)
     assert scores.metrics == pytest.approx({"max_delta_points": 100, "std_points": 40.19}, abs=0.01)

@@ -26,7 +26,7 @@ def test_ordinary_addresses_are_public():
     "url", ["http://localhost/", "https://2130706433/", "http://[::1]:81/", "http://a.test@127.1/", "file:///notes.txt"]
 )
 def test_a_private_url_is_refused_without_a_connection(url, monkeypatch):
-    monkeypatch.setattr(socket, "socket", lambda *_, **__: pytest.fail("a socket was opened"))
+    monkeypatch.setattr(socket, "socket", lambda *_, **__: pytest.fail("a socket was task"))
     error = WEB.fetch_url_content(url)["error"]
     assert "not a public address" in error or "only http" in error
 

@@ -8,17 +8,19 @@ import pytest
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import simulator
 from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
-from support.bfcl import exam
+from support.bfcl import bfcl_task
 
 FILES = {"root": {"home": {"type": "directory", "contents": {"a": {"type": "directory", "contents": {}}}}}}
 
 
 def fresh(name, state=None, long_context=False):
-    return Toolbox({name: simulator(exam("multi_turn_base").corpus.wheel, name, state or {}, long_context)}, "Failed: ")
+    return Toolbox(
+        {name: simulator(bfcl_task("multi_turn_base").corpus.wheel, name, state or {}, long_context)}, "Failed: "
+    )
 
 
 def run(toolbox, text):
-    return [toolbox.run(call) for call in Dialect().executable(text)]
+    return [toolbox.run(call) for call in Dialect().executable_calls(text)]
 
 
 @pytest.mark.parametrize("name", ["len", "exit", "_load_scenario", "__init__", "os"])
@@ -66,7 +68,7 @@ def test_copies_cannot_grow_a_tree_without_end():
 
 
 def test_replacing_empty_text_cannot_grow_a_memory_without_end():
-    toolbox = Toolbox({"memory": exam("memory_rec_sum", "sample").memory_class()})
+    toolbox = Toolbox({"memory": bfcl_task("memory_rec_sum", "sample").memory_class()})
     results = run(
         toolbox, "[memory_replace(old_text='', new_text='a' * 9000), memory_replace(old_text='', new_text='b' * 9000)]"
     )

@@ -1,4 +1,4 @@
-"""The fields of upstream's rows, checked where they enter."""
+"""Reads the fields of upstream's rows, and names the file and line of any that is malformed."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from lm_eval_ext.benchmarks.bfcl.data.types import TYPES
 from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset, Language
 from lm_eval_ext.sources.records import Row
 
-# `name`, `description`, and `parameters` with `properties` and `required`.
+# A function has `name`, `description`, and `parameters` with `properties` and `required`.
 Function: TypeAlias = Mapping[str, Any]
-# A function's name, and the accepted values of each parameter. `""` among them lets it be left out.
+# An expected call is a function's name and the accepted values of each parameter. `""` makes a parameter optional.
 Expected: TypeAlias = tuple[str, Mapping[str, Sequence[Any]]]
 
 MAX_SCHEMA_DEPTH = 20
@@ -44,11 +44,12 @@ class _Function(msgspec.Struct, gc=False):
 
 
 def field(row: Row, name: str, shape: Any, default: Any = _REQUIRED) -> Any:
+    """Returns a field of the row, which must be of the type `shape`."""
     return _convert(row, name, row[name] if default is _REQUIRED else row.get(name, default), shape)
 
 
 def turns(row: Row) -> list[list[dict[str, str]]]:
-    """Upstream's list of turns. A text or a plain list of messages is one turn."""
+    """Returns the row's turns, each a list of messages. A text or a plain list of messages counts as one turn."""
     question = row["question"]
     if isinstance(question, str):
         question = [{"role": "user", "content": question}]
@@ -65,7 +66,7 @@ def turns(row: Row) -> list[list[dict[str, str]]]:
 
 
 def functions(row: Row, given: Any, language: Language) -> list[Function]:
-    """The functions as they were written, since their text goes into the prompt."""
+    """Checks the functions and returns them as they were written, since their text goes into the prompt."""
     given = [given] if isinstance(given, dict) else given
     for checked, function in zip(_convert(row, "function", given, list[_Function]), given, strict=True):
         schema = checked.parameters
@@ -85,6 +86,7 @@ def functions(row: Row, given: Any, language: Language) -> list[Function]:
 
 
 def expected(row: Row, given: Any, offered: Sequence[Function], dataset: BfclDataset) -> list[Expected]:
+    """Returns the expected calls, after checking them against the functions on offer."""
     calls = _convert(row, "ground_truth", given, list[dict[str, dict[str, list]]])
     if not calls or any(len(call) != 1 for call in calls):
         raise row.error("'ground_truth' must list calls, each as {function: {parameter: [accepted values]}}.")
@@ -106,9 +108,9 @@ def expected(row: Row, given: Any, offered: Sequence[Function], dataset: BfclDat
     return pairs
 
 
-def _too_deep(schema: _Schema, room: int) -> bool:
+def _too_deep(schema: _Schema, levels_left: int) -> bool:
     parts = [*(schema.properties or {}).values(), *([schema.items] if schema.items else [])]
-    return room == 0 or any(_too_deep(part, room - 1) for part in parts)
+    return levels_left == 0 or any(_too_deep(part, levels_left - 1) for part in parts)
 
 
 def _convert(row: Row, name: str, value: Any, shape: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`lm-eval-ext execute`."""
+"""The command `lm-eval-ext execute`, which runs m&ms plans."""
 
 from collections import Counter
 from pathlib import Path
@@ -46,7 +46,7 @@ def execute(
     """Run m&ms plans, print their pass rate, and store the results in upstream's layout.
 
     PLANS is a predictions.json (`export` writes one), a split with gold plans, or the word `gold`.
-    A stopped run goes on where it was, and plans that were set aside are tried again.
+    A stopped run resumes, and plans that were set aside are tried again.
     """
     from tqdm import tqdm
 

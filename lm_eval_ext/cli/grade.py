@@ -1,4 +1,4 @@
-"""`lm-eval-ext grade`."""
+"""The command `lm-eval-ext grade`, which scores the results of executed m&ms plans."""
 
 from pathlib import Path
 

@@ -11,7 +11,7 @@ from lm_eval_ext.metrics.plans.parsing import fenced_program, json_plan, literal
 
 
 def plan_f1(references: Sequence[str], predictions: Sequence[str]) -> float:
-    """Each text is a list of nodes, `{"nodes": [...]}` or a program. The tools may have any names."""
+    """Returns the F1 of the two plans' sets of tools. A plan is a list of nodes, `{"nodes": [...]}` or a program."""
     gold = _tools(str(references[0]))
     if not gold:
         raise InputError(f"plan_f1 found no plan in the reference {str(references[0])[:80]!r}. Check doc_to_target.")

@@ -1,8 +1,9 @@
-"""The own cost of m&ms, without a model: a split repeated up to the benchmark's size, and ten times that."""
+"""Times the m&ms commands without a model, on a split that is repeated to the official size and to ten times that."""
 
 import argparse
 import json
 import tempfile
+from collections.abc import Iterable
 from itertools import cycle
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from lm_eval_ext.benchmarks.mnms import BENCHMARK
 from lm_eval_ext.benchmarks.mnms.data import read_requests, split_file
 from lm_eval_ext.benchmarks.mnms.options import DEFAULT_SPLIT
 from lm_eval_ext.benchmarks.mnms.plans import as_program
-from lm_eval_ext.results.samples import write_lines
+from lm_eval_ext.sources.files import write_text
 
 # Upstream's plan evaluator on local files. What it imports only for final results is left out, in its favour.
 PEER = """
@@ -40,9 +41,9 @@ def main(argv: list[str]) -> None:
             folder = Path(name)
             chosen = list(zip(range(size), cycle(requests)))
             rows = [{"id": n, "user_request": f"{one.text} ({n})", "plan_str": str(one.plan)} for n, one in chosen]
-            split = write_lines(folder / f"{DEFAULT_SPLIT}.json", rows)
-            nodes = write_lines(folder / "nodes.jsonl", ({"id": n, "prediction": one.plan} for n, one in chosen))
-            code = write_lines(
+            split = _write_lines(folder / f"{DEFAULT_SPLIT}.json", rows)
+            nodes = _write_lines(folder / "nodes.jsonl", ({"id": n, "prediction": one.plan} for n, one in chosen))
+            code = _write_lines(
                 folder / "code.jsonl", ({"id": n, "prediction": as_program(one.plan)} for n, one in chosen)
             )
             results, executed, data = folder / "results.json", folder / "executed", ["--data-dir", folder]
@@ -60,3 +61,7 @@ def main(argv: list[str]) -> None:
                 commands["upstream's evaluator"] = ["python", "-B", "-c", PEER, options.upstream, split, nodes]
             table += [(label, size, *timed(command)) for label, command in commands.items()]
     print_table(table, ["Command", "Items", "Seconds", "Peak MB"])
+
+
+def _write_lines(path: Path, rows: Iterable[object]) -> Path:
+    return write_text(path, "".join(f"{json.dumps(row)}\n" for row in rows))

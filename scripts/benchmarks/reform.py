@@ -8,6 +8,7 @@ import random
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -71,14 +72,19 @@ def _model(options: argparse.Namespace, _: Path) -> None:
     print_table(rows, ["Task", "gaudi_hf, s", "Peer", "Peer, s", "Ratio", "Same answers"])
 
 
-def _answer(lm: Any, task: str, data_dir: str, items: int) -> tuple[float, list[Any]]:
+def _answer(lm: Any, name: str, data_dir: str, items: int) -> tuple[float, list[Any]]:
+    """Returns the seconds that the model takes for the task's first items, and its answer to each variant."""
     from lm_eval_ext.runner.client import ModelClient
 
-    task, client = catalog.load_task(task, {"data_dir": data_dir}), ModelClient(lm)
+    definition = catalog.definition(name).with_options({"data_dir": data_dir})
+    task, client, limit = definition.load(), ModelClient(lm), definition.generation_kwargs["max_gen_toks"]
     start = time.perf_counter()
     conversations = (task.converse(item, client.context()) for item in task.items[:items])
-    answers = drive(together(conversations, task.max_open), client.respond)
-    return time.perf_counter() - start, [answer for answer in answers for answer in answer]
+    answers = drive(
+        together(conversations, task.max_open_conversations),
+        lambda prompts: client.respond([replace(prompt, max_tokens=limit) for prompt in prompts]),
+    )
+    return time.perf_counter() - start, [each for answer in answers for each in answer]
 
 
 def _memory(options: argparse.Namespace, folder: Path) -> None:
@@ -138,7 +144,7 @@ def instant() -> None:
     from lm_eval import simple_evaluate
     from lm_eval.models.dummy import DummyLM
 
-    from lm_eval_ext.runner.saved import write_results
+    from lm_eval_ext.results.writing import write_results
 
     class Instant(DummyLM):
         MULTIMODAL, tokenizer = True, None

@@ -1,14 +1,17 @@
 """Plans and files for the m&ms tests."""
 
+import json
+
 from hypothesis import strategies as st
 
 from lm_eval_ext.api import Reply, drive
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
+from lm_eval_ext.sources.files import write_text
 from lm_eval_ext.sources.records import read_json_rows
 
 
 def nodes(*calls):
-    """A plan, from pairs of a tool and its arguments."""
+    """Returns a plan, given pairs of a tool and its arguments."""
     return [{"id": number, "name": name, "args": arguments} for number, (name, arguments) in enumerate(calls)]
 
 
@@ -20,8 +23,12 @@ def read_lines(path):
     return [row.fields for row in read_json_rows(path)]
 
 
+def write_lines(path, rows):
+    return write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
 def play(conversation, replies):
-    """The answer and the prompts. The last reply repeats."""
+    """Gives the replies in turn, repeating the last, and returns the answer and the prompts."""
     prompts = []
 
     def respond(wave):
@@ -34,7 +41,7 @@ def play(conversation, replies):
 
 @st.composite
 def _plans(draw):
-    """Right tools and argument names, with values that may be text, files or references to earlier nodes."""
+    """Draws plans with valid tools and argument names. Values are text, files or references to earlier nodes."""
     calls = []
     for tool in draw(st.lists(st.sampled_from(list(TOOLS)), min_size=1, max_size=3)):
         outputs = [f"<node-{number}>.{key}" for number, (name, _) in enumerate(calls) for key in TOOLS[name].outputs]

@@ -1,4 +1,4 @@
-"""Opening, changing and sitting ReForm-Eval's tasks without the harness."""
+"""Loads, edits and answers ReForm-Eval's tasks without lm-eval."""
 
 import base64
 import hashlib
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from lm_eval_ext import catalog
 from lm_eval_ext.api import RunContext, drive, together
-from lm_eval_ext.benchmarks.reform.datasets import parse_task
+from lm_eval_ext.benchmarks.reform.datasets import all_datasets
 from lm_eval_ext.results.statistics import estimate
 
 
@@ -21,7 +21,7 @@ def in_file_order(task):
 
 
 def answer_all(task, reply, items=None, max_open=None, context=RunContext()):  # noqa: B008
-    """The answers, where `reply` goes from a prompt to its reply."""
+    """Returns the answers that the function `reply` gives, which takes a prompt."""
     conversations = (task.converse(item, context) for item in items or task.items)
     return drive(together(conversations, max_open), lambda prompts: [reply(prompt) for prompt in prompts])
 
@@ -32,7 +32,7 @@ def figures(scores):
 
 
 def data_file(folder, name):
-    return folder / "huggingface_data" / parse_task(name)[0].file
+    return folder / "huggingface_data" / all_datasets()[name].file
 
 
 @contextmanager

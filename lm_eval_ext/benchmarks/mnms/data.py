@@ -1,4 +1,4 @@
-"""Requests with their gold plans, from a split in the Hub's layout or from the user's own file."""
+"""Reads requests and their gold plans, from a split in the Hub's layout or from the user's own file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from lm_eval_ext.sources.source import Source
 class PlanningRequest:
     id: str
     text: str
-    # Empty for the user's own requests.
+    # The gold plan. It is empty if the user's file has none.
     plan: Sequence[Node] = ()
     alternatives: Sequence[Sequence[Node]] = ()
 
@@ -57,17 +57,17 @@ def rows_by_id(path: Path) -> dict[str, Row]:
 
 
 def written_id(key: str) -> int | str:
-    """An id as upstream's files hold it."""
+    """Returns an id as upstream's files hold it, which is as a number where possible."""
     return int(key) if key.isascii() and key.isdigit() and len(key) < 19 and str(int(key)) == key else key
 
 
 def id_order(key: str) -> tuple[int, str]:
-    """Sorts numbers by their value."""
+    """Returns a sort key that orders numeric ids by their value."""
     return len(key), key
 
 
 def read_request(key: str, row: Row) -> PlanningRequest:
-    # Saved plans can be scored against gold plans alone.
+    # A row may lack its request, since saved plans can be scored against gold plans alone.
     if not row.text("user_request").strip() and not row.get("plan_str"):
         raise row.error("'user_request' is empty.")
     alternatives = [_plan(row, "alt_plans_str", plan) for plan in _list(row, "alt_plans_str")]
@@ -83,7 +83,7 @@ def gold_plan(row: Row) -> Sequence[Node]:
 
 
 def _list(row: Row, field: str) -> list[Any]:
-    """A list that is written as a Python literal, as on the Hub, or as JSON."""
+    """Reads a field that holds a list, or the text of one in JSON or, as on the Hub, in Python."""
     value = row.get(field)
     try:
         check_size(value)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from lm_eval_ext.api import Conversation, Message, Prompt, ask
-from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
+from lm_eval_ext.benchmarks.mnms.execution.executor import PlanExecutor
 from lm_eval_ext.benchmarks.mnms.parsing import parse
 from lm_eval_ext.benchmarks.mnms.plans import PlanFormat
 from lm_eval_ext.benchmarks.mnms.prompts import StageResult, feedback, preamble, question
@@ -13,7 +13,7 @@ from lm_eval_ext.benchmarks.mnms.verifier import verify
 from lm_eval_ext.benchmarks.mnms.wording import Wording
 
 END = "TERMINATE"
-# The most of a result that the model is shown, so that one tool's output cannot fill its context.
+# Feedback is cut to this length, so that one tool's output cannot fill the model's context.
 MAX_FEEDBACK_CHARS = 4000
 
 
@@ -29,8 +29,11 @@ class Planner:
     def _preamble(self) -> str:
         return preamble(self.wording, self.plan_format)
 
-    def plan(self, request: str, workspace: Workspace | None, stop: list[str]) -> Conversation[dict[str, Any]]:
-        """With a `workspace`, plans are executed. The answer has the fields of upstream's predictions."""
+    def plan(self, request: str, executor: PlanExecutor | None, stop: list[str]) -> Conversation[dict[str, Any]]:
+        """Asks for a plan, and returns the fields of upstream's predictions.
+
+        Plans are executed if there is an `executor`.
+        """
         opening: list[Message] = [
             {"role": "system", "content": self.wording.system},
             {"role": "user", "content": self._preamble + question(self.wording, self.plan_format, request)},
@@ -46,7 +49,7 @@ class Planner:
             result, content = parse(self.wording, self.plan_format, reply.text)
             if result.ok:
                 parsed = True
-                result = self._examine(content, workspace) or result
+                result = self._verify_and_execute(content, executor) or result
                 if self.plan_format != "step":
                     prediction = content  # Even a rejected plan stands until another parses.
                 elif result.ok:
@@ -58,17 +61,19 @@ class Planner:
             shown = replace(result, message=result.message[:MAX_FEEDBACK_CHARS])
             messages.append({"role": "user", "content": feedback(self.wording, self.plan_format, shown)})
         answer = {"prediction": prediction, "parsed": parsed, "feedback_types": stages, "messages": messages}
-        return answer | ({"outages": workspace.outages} if workspace and workspace.outages else {})
+        return answer | ({"outages": executor.outages} if executor and executor.outages else {})
 
-    def _examine(self, content: Any, workspace: Workspace | None) -> StageResult | None:
-        """The result of the last stage that ran."""
+    def _verify_and_execute(self, content: Any, executor: PlanExecutor | None) -> StageResult | None:
+        """Verifies and executes a plan if the options ask for it, and returns the last stage's result."""
         result = verify(self.wording, self.plan_format, content) if self.verify else None
-        if workspace is None or (result and not result.ok):
+        if executor is None or (result and not result.ok):
             return result
-        outcome = workspace.run(content, self.plan_format)
-        if outcome.error:
-            return StageResult("execution", False, self.wording.say("not_executed", type(outcome.error), outcome.error))
-        last = next(reversed(outcome.outputs.items()), ("", ""))
+        execution = executor.run(content, self.plan_format)
+        if execution.error:
+            return StageResult(
+                "execution", False, self.wording.say("not_executed", type(execution.error), execution.error)
+            )
+        last = next(reversed(execution.outputs.items()), ("", ""))
         return StageResult("execution", True, self.wording.say("executed", *last))
 
     def _ends(self, result: StageResult, terminates: bool) -> bool:

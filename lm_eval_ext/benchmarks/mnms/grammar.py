@@ -1,4 +1,4 @@
-"""The grammar of `mnms_json_structured`, from the tool facts alone."""
+"""Builds the grammar of `mnms_json_structured` from the tools' names and arguments."""
 
 import json
 
@@ -6,7 +6,7 @@ from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 
 MAX_NODES = 10
 
-# The parser drops backslashes, so a string may hold no escape. It also cuts at its marker.
+# The parser drops backslashes and cuts the reply at `RESULT #:`, so a string may hold neither.
 VALUES = r"""
 text: STRING | NUMBER
 integer: STRING | NUMBER
@@ -22,7 +22,7 @@ NUMBER: /-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?/
 
 
 def plan_grammar() -> str:
-    """Lark text for a plan as the prompt's examples lay it out. Ids, names and punctuation leave no choice."""
+    """Returns a Lark grammar for plans laid out as in the prompt's examples, with fixed ids and punctuation."""
     rules = ['start: " "? ' + _literal('{"nodes": [') + ' node0 "]}"']
     for number in range(MAX_NODES):
         rest = f' (", " node{number + 1})?' if number + 1 < MAX_NODES else ""

@@ -18,7 +18,7 @@ REPOSITORY, COMMIT = "RAIVNLab/mnms", "89037953d58b14b126ad8679b1a5ce68e4fba21f"
 DATASET, REVISION = "zixianma/mnms", "e9cb0112a0a88788fc7559e27cdf40646f30ad3f"
 RESULTS_DATASET, GOLD_RESULTS = "zixianma/mnms_exec_results", "gt_results.zip"
 MEDIA = "mnms/execution/data"
-# The digests of the splits that were downloaded into a folder. By it, a moved folder is still known as official.
+# The receipt holds the digests of the downloaded splits, so that they still count as official after a move.
 RECEIPT, RECEIPT_FORMAT = "fetched.json", 1
 
 CONSTANTS = github(REPOSITORY, COMMIT, "mnms/constants.py", "0acb2b816c71770247a849101e3e53b49807745a")
@@ -49,14 +49,14 @@ def download_wording(folder: Path) -> None:
 
 
 def download_media(folder: Path, named_in: str | None = None) -> None:
-    """All the files, or those whose names occur in a text."""
+    """Downloads all media files, or only those whose names occur in the text `named_in`."""
     pins = [pin for name, pin in media_pins().items() if named_in is None or name in named_in]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda pin: download(pin, folder, "mnms"), pins))
 
 
 def download_splits(folder: Path) -> None:
-    """Every JSON file of the data set, so that no split's name has to be known here."""
+    """Downloads every JSON file of the data set, so that the splits' names need not be listed here."""
     if (folder / RECEIPT).is_file() and all(is_official(folder / name) for name in _receipt(folder)):
         return
     from huggingface_hub import snapshot_download

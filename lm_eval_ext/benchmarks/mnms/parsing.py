@@ -1,4 +1,4 @@
-"""From a reply to a plan, by upstream's strict rules."""
+"""Parses a reply into a plan by upstream's strict rules, and words the feedback if that fails."""
 
 import json
 from typing import Any
@@ -12,7 +12,7 @@ from lm_eval_ext.sources.syntax import check_program
 
 
 def parse(wording: Wording, plan_format: PlanFormat, reply: str) -> tuple[StageResult, Any]:
-    """The result, and the plan or step. Any JSON value counts as parsed."""
+    """Returns the result of parsing, and the plan or step if there is one. Any JSON value counts as parsed."""
 
     def failure(phrase: str, *values: object, code: str = "unknown") -> tuple[StageResult, None]:
         return StageResult("parsing", False, wording.say(phrase, *values), code), None

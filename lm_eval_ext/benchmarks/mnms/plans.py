@@ -6,14 +6,14 @@ from typing import Any, Literal, TypeAlias
 
 from lm_eval_ext.metrics.plans.nodes import REFERENCE, function_name
 
-# `step` is JSON, one node per reply.
+# The format `step` is JSON with one node in each reply.
 PlanFormat: TypeAlias = Literal["json", "code", "step"]
-# `{"id": 0, "name": TOOL, "args": {...}}`. Gold nodes are checked; a model's may be any JSON value.
+# A node is `{"id": 0, "name": TOOL, "args": {...}}`. Gold nodes are checked, but a model's may be any JSON value.
 Node: TypeAlias = dict[str, Any]
 
 
 def as_program(nodes: Sequence[Node]) -> str:
-    """A well-formed plan as `solve()`, in the style of the code prompt's examples."""
+    """Writes a well-formed plan as the function `solve()`, in the style of the code prompt's examples."""
     lines = ["def solve():"]
     for node in nodes:
         arguments = ", ".join(f"{name}={_expression(name, value)}" for name, value in node["args"].items())

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lm_eval_ext.results.record import Run, TaskRecord
 
 FILE = "predictions.json"
-# In the names that upstream's planner gives its files.
+# Upstream's planner puts these words into the names of its output files.
 RUN_NAMES: dict[PlanFormat, str] = {"json": "multi-step-json", "code": "multi-step-code", "step": "step-by-step-json"}
 
 
@@ -46,7 +46,7 @@ def prediction(row: Row) -> Any:
 
 
 def holds_code(plans: Iterable[Any]) -> bool | None:
-    """Whether programs outnumber lists of nodes. None where the plans do not tell."""
+    """Returns whether programs outnumber lists of nodes among the plans, or None on a tie."""
     lead = sum((isinstance(plan, str) and "(" in plan) - isinstance(plan, list) for plan in plans if plan)
     return lead > 0 if lead else None
 
@@ -68,7 +68,10 @@ def _answer(row: Row, plan: Any) -> dict[str, Any]:
 
 
 def _find(path: Path, task: str, dataset: MnmsDataset) -> Path:
-    """In a folder: as `export` lays it out, as upstream's planner names it, or as its README does."""
+    """Returns the predictions file.
+
+    In a folder it tries the names that `export`, upstream's planner and its README use.
+    """
     if not path.is_dir():
         return path
     named = [] if dataset.grammar else sorted(path.glob(f"*{RUN_NAMES[dataset.plan_format]}*.json"))

@@ -14,17 +14,17 @@ Stage = Literal["parsing", "verification", "execution"]
 
 @dataclass(frozen=True)
 class StageResult:
-    """What one stage says of a reply."""
+    """The result of parsing, verifying or executing a reply. Its message is the feedback for the model."""
 
     stage: Stage
     ok: bool
     message: str
-    # `json` for a decoding error, the parts to mend for a rejected plan, and otherwise `unknown`.
+    # This selects the advice. It is `json` for a decoding error, the faulty parts of a rejected plan, or `unknown`.
     code: str = "unknown"
 
 
 def preamble(wording: Wording, plan_format: PlanFormat) -> str:
-    """All of the first message that comes before the request."""
+    """Returns the part of the first message that comes before the request."""
     examples = wording.step_examples if plan_format == "step" else wording.examples
     return "".join(
         [
@@ -55,7 +55,7 @@ def feedback(wording: Wording, plan_format: PlanFormat, result: StageResult) -> 
 
 
 def stop_strings(wording: Wording, plan_format: PlanFormat) -> list[str]:
-    """The headings with which a base model goes on to invent the next example, or the outcome of its own step."""
+    """Returns the headings with which a base model would go on to invent another example or its own step's output."""
     headings = wording.phrases["example"].strip().split("\n")[:2]
     if plan_format == "step":
         headings.append(wording.phrases["observation"])

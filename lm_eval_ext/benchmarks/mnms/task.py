@@ -22,7 +22,7 @@ from lm_eval_ext.benchmarks.mnms.data import PlanningRequest, read_requests, spl
 from lm_eval_ext.benchmarks.mnms.dialogue import Planner
 from lm_eval_ext.benchmarks.mnms.execution import sandbox
 from lm_eval_ext.benchmarks.mnms.execution.backend import ToolBackend
-from lm_eval_ext.benchmarks.mnms.execution.executor import ExecutionResult, Workspace
+from lm_eval_ext.benchmarks.mnms.execution.executor import ExecutionResult, PlanExecutor
 from lm_eval_ext.benchmarks.mnms.execution.media import Media, gold_files, media_folder, named_files
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools, load_real_tools
 from lm_eval_ext.benchmarks.mnms.execution.simulated import SimulatedTools
@@ -92,15 +92,15 @@ class PlanningTask(BenchmarkTask[PlanningRequest]):
             raise Unavailable(f"{self.spec.name} needs a model class that constrains its replies, such as gaudi_hf.")
 
     def converse(self, item: PlanningRequest, context: RunContext) -> Conversation[Answer]:
-        workspace = (
-            self._workspace(self.real_tools or SimulatedTools(), item, simulate_outages=True)
+        executor = (
+            self._executor(self.real_tools or SimulatedTools(), item, simulate_outages=True)
             if self.options.execute
             else None
         )
         # Upstream sends no stop strings, and a chat model may repeat the request before it answers.
         is_chat = context.chat_api or context.render is not None or self.planner.constraint
         stop = [] if is_chat else stop_strings(self.planner.wording, self.dataset.plan_format)
-        return self.planner.plan(item.text, workspace, stop)
+        return self.planner.plan(item.text, executor, stop)
 
     def score(self, items: Sequence[PlanningRequest], answers: Sequence[Answer], settings: Settings) -> Scores:
         backends: dict[str, ToolBackend | None] = {SIMULATED: SimulatedTools(), REAL: self.real_tools}
@@ -112,8 +112,8 @@ class PlanningTask(BenchmarkTask[PlanningRequest]):
     def read_answers(self, path: Path) -> SavedAnswers:
         return SavedAnswers(read_predictions(path, self.spec.name, self.dataset))
 
-    def _workspace(self, tools: ToolBackend, item: PlanningRequest, simulate_outages: bool = False) -> Workspace:
-        return Workspace(tools, Media(self.media, named_files(item)), simulate_outages)
+    def _executor(self, tools: ToolBackend, item: PlanningRequest, simulate_outages: bool = False) -> PlanExecutor:
+        return PlanExecutor(tools, Media(self.media, named_files(item)), simulate_outages)
 
     def _execute(self, tools: ToolBackend, item: PlanningRequest, plan: Any) -> ExecutionResult:
-        return self._workspace(tools, item).run(plan, "code" if self.dataset.plan_format == "code" else "json")
+        return self._executor(tools, item).run(plan, "code" if self.dataset.plan_format == "code" else "json")

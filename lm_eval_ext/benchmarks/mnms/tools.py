@@ -1,4 +1,4 @@
-"""What is known of each tool, whatever the wording of the prompt."""
+"""The arguments and outputs of the 33 tools, which do not depend on the wording of the prompt."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ class Tool:
     kind: Literal["model", "operation", "service"]
     arguments: dict[str, Type]
     outputs: dict[str, Type]
-    # The tools that the verifier lets read this one's output.
+    # The verifier allows only these tools to read this one's output.
     feeds: frozenset[str]
 
 

@@ -1,4 +1,7 @@
-"""Checks of a plan against the tool facts. They keep upstream's gaps, since the feedback shapes the next reply."""
+"""Checks a plan's tools, arguments and references.
+
+It misses what upstream misses, since feedback shapes the next reply.
+"""
 
 import ast
 import re
@@ -17,10 +20,10 @@ from lm_eval_ext.sources.syntax import syntax_tree
 
 @dataclass(frozen=True)
 class Fault:
-    # The name of its phrase in the wording, and what fills that.
+    # `rule` names a phrase of the wording, and `values` fill that phrase.
     rule: str
     values: tuple[Any, ...]
-    # The tool whose arguments are wrong. None where the choice of tools is.
+    # The tool whose arguments are wrong. It is None if the choice of tools is wrong.
     tool: str | None = None
 
 
@@ -35,7 +38,7 @@ def verify(wording: Wording, plan_format: PlanFormat, plan: Any) -> StageResult:
 
 
 def faults(plan_format: PlanFormat, plan: Any) -> list[Fault]:
-    """In step plan_format, `plan` is one node."""
+    """Returns what is wrong with the plan. In the format `step`, the plan is one node."""
     try:
         return list({"json": _plan_faults, "code": _program_faults, "step": _node_faults}[plan_format](plan))
     except MALFORMED as error:
@@ -89,7 +92,7 @@ def _plan_faults(plan: Any) -> Iterator[Fault]:
         if value.startswith(REFERENCE_START)
     ]
     for writer, _ in edges:
-        nodes.setdefault(writer, {})  # So that a dangling reference is reported in upstream's words.
+        nodes.setdefault(writer, {})  # The empty node makes a dangling reference fail in upstream's words.
     for node in nodes.values():
         yield from _node_faults(node)
         for value in _texts(node) if _known(node["name"]) else ():
@@ -138,7 +141,7 @@ def _called(call: ast.Call) -> str | None:
 
 
 def _uses(value: ast.expr) -> list[Any]:
-    """The expressions of an argument that are taken to be `output` or `output[key]`."""
+    """Returns the expressions in an argument that are read as `output` or `output[key]`."""
     if not isinstance(value, ast.JoinedStr):
         return [value] if isinstance(value, ast.Name | ast.Subscript) else []
     uses: list[Any] = [part.value for part in value.values if isinstance(part, ast.FormattedValue)]

@@ -1,4 +1,4 @@
-"""What a model answered to each copy, and what its answers stand for."""
+"""The model's answer to each variant of a question, and the option that the answer chooses."""
 
 import re
 from collections import Counter
@@ -16,11 +16,11 @@ _INDEX = {label: index for labels in OPTION_LABELS.values() for index, label in 
 
 
 class VariantAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An item's answer is a list of these."""
+    """The answer to one variant. The stored answer to an item is a list of these."""
 
-    # The reply, or under likelihood an option's index. None where the model never answered.
+    # The reply, or under likelihood the index of the chosen option. It is None if the model never answered.
     prediction: str | int | None
-    # As this copy had them.
+    # The options are in this variant's order, and `gold` is the index of the right one.
     options: tuple[str, ...] = ()
     gold: int | None = None
     round: int = 0
@@ -32,15 +32,15 @@ class VariantAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def index(self) -> int | None:
-        """The first bracketed label, of whichever alphabet. It may lie beyond the options."""
+        """The index that the reply's first bracketed label gives, such as 1 for `(B)`. It may be out of range."""
         if not isinstance(self.prediction, str):
             return self.prediction
         found = _LABEL.search(self.prediction)
         return _INDEX[found[1]] if found else None
 
     @property
-    def meaning(self) -> str:
-        """The chosen option's text, or else the reply itself."""
+    def chosen_text(self) -> str:
+        """The text of the chosen option, or the reply itself if it chooses none."""
         index = self.index
         if index is not None and 0 <= index < len(self.options):
             return self.options[index]
@@ -48,8 +48,8 @@ class VariantAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def vote(answers: Sequence[VariantAnswer]) -> str:
-    """What goes into a dialogue's history: the commonest meaning, and the earliest on a tie."""
-    given = Counter(a.meaning for a in answers if a.varies is None and a.prediction is not None)
+    """Returns the most frequent answer, or the earliest on a tie. This answer goes into a dialogue's history."""
+    given = Counter(a.chosen_text for a in answers if a.varies is None and a.prediction is not None)
     return max(given, key=given.__getitem__, default="")
 
 

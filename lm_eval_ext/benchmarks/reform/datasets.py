@@ -61,7 +61,7 @@ class Dataset:
     # Maps a heading to a field. Each is shown after the question as `heading: value`.
     appended: dict[str, str] = field(default_factory=dict)
     trim_appended: bool = False
-    # The records hold no question, so the instruction takes its place.
+    # The records hold no question, so the instruction takes its span.
     instruction_is_question: bool = False
     # The answer in the in-context example opens with the answer prefix.
     example_has_prefix: bool = True

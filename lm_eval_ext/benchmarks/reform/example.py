@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ReformExample:
-    """One copy of one question."""
+    """One variant of one question, ready to be put to a model."""
 
-    # It opens the first user turn. The copies and rounds of an item share this object.
+    # The image opens the first user turn. All variants and rounds of an item share this object.
     image: "Image"
     messages: list[Message]
     # The opening words of the reply, for the model to continue.
     prefill: str
     max_tokens: int
-    # In this copy's order. Under likelihood, score each as the reply.
+    # The options are in this variant's order. Under likelihood, score each of them as the reply.
     options: tuple[str, ...]
     _dataset: Dataset
     _question: ReformQuestion
@@ -35,7 +35,7 @@ class ReformExample:
 
     @property
     def id(self) -> str:
-        """The question's, which its copies share."""
+        """The id of the question, which all its variants share."""
         return self._question.id
 
     @property
@@ -44,7 +44,7 @@ class ReformExample:
         return self._question.gold
 
     def record(self, prediction: str | int) -> dict[str, Any]:
-        """With a reply or an option's index, an entry of the JSON list that `lm-eval-ext score` reads."""
+        """Returns an entry of the JSON list that `lm-eval-ext score` reads, given a reply or an option's index."""
         return wording_fields(self._variant) | scored_fields(self._dataset, self._question, self._variant, prediction)
 
 

@@ -1,4 +1,4 @@
-"""A run's answers as upstream's output files."""
+"""Writes a run's answers as upstream's output files."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from lm_eval_ext.sources.files import write_text
 
 
 def export(run: Run, folder: Path) -> list[Path]:
-    """A folder for each dataset, because upstream gives the files of several one name."""
+    """Writes one folder for each dataset, because upstream gives the same file name to several datasets."""
     from lm_eval_ext.results.reload import reload_task
 
     written = []

@@ -1,6 +1,6 @@
-"""A data file's JSON with each base64 image replaced by its place in the file.
+"""Indexes a data file: the index is the file's JSON with each base64 image replaced by its position in the file.
 
-Images are nearly all of a file. The file_index that is left is small, and is cached, so that a file is read through once.
+Images make up nearly all of a file. The index is small and is cached, so the whole file is read only once.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import read_text, replacing, write_text
 from lm_eval_ext.sources.source import cache_folder
 
-# A file's size, and the times of its last changes.
+# A file's size, modification time and change time. The cached index is valid while they stay the same.
 Stamp: TypeAlias = tuple[int, int, int]
 
 CACHE = "reform-index-1"
@@ -30,29 +30,29 @@ MAX_DATA_BYTES = 16 * 2**30
 MAX_IMAGE_BYTES = 256 * 2**20
 MAX_INDEX_BYTES = 512 * 2**20
 STEP_BYTES = 16 * 2**20
-# No file name is longer.
+# A string that is longer than this cannot be a file name, so it is taken for an image.
 MAX_NAME_BYTES = 1024
 _IMAGE_KEY = re.compile(rb'"(?:img|image(?:[_ -]id|[_ -]base64)?)"\s*:\s*"', re.IGNORECASE)
-# How JPEG, PNG, GIF, WebP, BMP and TIFF files begin in base64, in a string without the dot of a file name.
+# This matches the start of a JPEG, PNG, GIF, WebP, BMP or TIFF file in base64. A dot would show a file name.
 _BASE64_IMAGE = re.compile(rb'"(?:\\?/9j\\?/|iVBORw0KGg|R0lGOD|UklGR|Qk.{6}AAA|SUkqA|TU0AK)[^.]*"')
 
 
 class ImageSpan(msgspec.Struct, frozen=True):
-    """What stands in a file_index for an image."""
+    """The position of a base64 image in its file. It takes the image's place in the index."""
 
     start: int
     length: int
     digest: str
-    # Their count, or what is wrong with the image.
+    # The number of pixels, or the reason why the image cannot be read.
     pixels: int | str
 
 
 @dataclass(frozen=True)
 class FileIndex:
-    # Line for line the file's text.
+    # The file's text without its images. Line numbers are the same as in the file.
     text: str
     sha256: str
-    # The file that the places refer to: the data file, or its UTF-8 copy.
+    # The file that the spans refer to, which is the data file or its UTF-8 copy.
     file: str
 
 

@@ -16,14 +16,14 @@ from lm_eval_ext.sources.source import Source, official_folder
 REPOSITORY = "Aweminus/ReForm-Eval-Data"
 REVISION = "d98feb7"
 DATA = "huggingface_data"
-# Below a folder: the Hub repository, its data folder, and upstream's checkout with that repository inside.
+# The user's folder may be the Hub repository, its data folder, or upstream's checkout with that repository inside.
 LAYOUTS = (DATA, "", f"ReForm-Eval-Data/{DATA}")
 RECEIPT = "fetched.json"
 RECEIPT_FORMAT = 1
 
 
 class FetchReceipt(msgspec.Struct, frozen=True):
-    """What `fetch` downloaded, by which a folder that has been moved is still known to be official."""
+    """Lists what `fetch` downloaded, so that the files still count as official after the folder is moved."""
 
     format: int
     revision: str
@@ -34,7 +34,7 @@ def data_paths(dataset: Dataset, source: Source) -> dict[str, Path]:
     if source.kind == "official":
         return {name: _download(name, source.root) for name in dataset.files}
     if source.root.is_file():
-        # Its companions lie beside it, as they do on the Hub.
+        # The annotations and the pool lie beside the data file, as they do on the Hub.
         home = PurePosixPath(dataset.file).parent
         paths = {name: source.root.parent / PurePosixPath(name).relative_to(home) for name in dataset.files}
         paths[dataset.file] = source.root
@@ -89,7 +89,7 @@ def fetch(folder: Path) -> None:
     for pin in official.pins():
         download(pin, folder, "reform")
     fetched = _fetched(folder)
-    # Outside the cache, a file that no receipt vouches for may be anyone's.
+    # Outside the cache, a file that the receipt does not list may come from anywhere, so it is downloaded again.
     foreign = folder != official_folder("reform")
     for name in dict.fromkeys(name for dataset in all_datasets().values() for name in dataset.files):
         target = folder / DATA / name

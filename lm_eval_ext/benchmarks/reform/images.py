@@ -25,12 +25,12 @@ FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF")
 
 @dataclass(frozen=True)
 class EmbeddedImage:
-    """A JSON string of base64 inside a data file."""
+    """An image that is stored as a base64 string inside a data file."""
 
     file: Path
     start: int
     length: int
-    # The digest of that string.
+    # The digest of the base64 string.
     name: str
     pixels: int
 
@@ -55,11 +55,11 @@ class ImageFile:
 
     def locate(self) -> Path:
         parts = self.name.replace("\\", "/").split("/")
-        # An absolute path is one of the machine that wrote the file: its longest tail in the folder is taken.
+        # An absolute path comes from the machine that wrote the file, so its longest tail in the folder is used.
         absolute = not parts[0] or parts[0].endswith(":")
         for start in range(1, len(parts)) if absolute else [0]:
             path = self.folder.joinpath(*parts[start:])
-            # OCR-VQA names its few GIF files without an extension, as it does the rest.
+            # OCR-VQA names all images without an extension, and a few of them are GIF files instead of JPEG.
             for candidate in () if ".." in parts[start:] else (path, path.with_name(f"{path.stem}.gif")):
                 if candidate.is_file():
                     return candidate
@@ -74,11 +74,11 @@ class ImageFile:
 
 @dataclass(frozen=True)
 class ItemImage:
-    """A stored image and what is done to it before a model sees it."""
+    """A stored image, with the boxes that are drawn on it or cropped from it before a model sees it."""
 
     stored: EmbeddedImage | ImageFile
     boxes: tuple[Box, ...] = ()
-    # Of the outlines. None cuts the image to its one box instead.
+    # The thickness of the outlines. If it is None, the image is cropped to its one box instead.
     thickness: int | None = None
 
     def for_prompt(self) -> Image:
@@ -104,7 +104,10 @@ def _open(data: bytes) -> "PIL.Image.Image":
 
 
 def count_pixels(data: bytes) -> int | str:
-    """The count of pixels, or why these bytes cannot be shown. It takes a fraction of the time that showing does."""
+    """Returns the number of pixels, or the reason why the image cannot be read.
+
+    This is much faster than decoding it.
+    """
     from PIL import Image, UnidentifiedImageError
 
     try:
@@ -123,7 +126,7 @@ def count_pixels(data: bytes) -> int | str:
 
 
 def outline(image: "PIL.Image.Image", box: Box, colour: tuple[int, int, int], thickness: int) -> None:
-    """Draw what OpenCV's `rectangle` draws, pixel for pixel: thick edges with round corners."""
+    """Draws what OpenCV's `rectangle` draws, pixel for pixel: thick edges with round corners."""
     from PIL import ImageDraw
 
     (left, right), (top, bottom) = sorted(box[::2]), sorted(box[1::2])

@@ -1,4 +1,4 @@
-"""What is asked: an image with one question, or with the rounds of a dialogue."""
+"""The items of a task. Each is an image with one question, or with one question for each round of a dialogue."""
 
 from dataclasses import dataclass
 
@@ -11,11 +11,11 @@ class ReformQuestion:
     id: str
     # The right option, the accepted text (in one part or several), or the reference captions.
     gold: tuple[str, ...]
-    # None of them where the wording supplies the question.
+    # The ways in which the record words the question. There are none if the dataset's wording supplies it.
     phrasings: tuple[str, ...] = ()
-    # In stored order, with the gold once among them. Empty where distractors are drawn from a pool.
+    # The options in stored order, with the gold once among them. There are none if distractors come from a pool.
     options: tuple[str, ...] = ()
-    # What fills the instruction's `{}`, and what follows the question.
+    # `slot` fills the `{}` of the instruction, and `appended` follows the question.
     slot: str = ""
     appended: str = ""
 
@@ -24,7 +24,7 @@ class ReformQuestion:
 class ReformItem:
     id: str
     questions: tuple[ReformQuestion, ...]
-    # How many questions stand before its first in the file.
+    # The number of questions that come before this item in the file.
     number: int = 0
-    # Upstream's output files have no images.
+    # An item that was read from one of upstream's output files has no image.
     image: ItemImage | None = None

@@ -1,4 +1,4 @@
-"""One loader for all datasets, driven by their declarations."""
+"""Reads any dataset into items, as its task file declares it."""
 
 import json
 from collections import Counter
@@ -22,12 +22,12 @@ MAX_ROUNDS = 200
 
 @dataclass(frozen=True)
 class DatasetContents:
-    # In the file's order.
+    # The items are in the file's order.
     items: list[ReformItem]
     pool: tuple[str, ...]
-    # Where the data file brings its own.
+    # The instructions in the file's header. Most files have none.
     instructions: tuple[str, ...]
-    # By the names in `Dataset.files`.
+    # The hash of each file, by its name in `Dataset.files`.
     sha256: dict[str, str]
 
 
@@ -47,34 +47,34 @@ def load(
     seen: Counter[str] = Counter()
     for position, record in enumerate(records, dataset.first_id):
         record.expect(_expected(dataset, record))
-        name = record.word(dataset.fields["id"]) if "id" in dataset.fields else str(position)
+        name = record.string(dataset.fields["id"]) if "id" in dataset.fields else str(position)
         seen[name] += 1
-        # Upstream never needs its ids to be unique, so a repeat is another item and no error.
+        # Upstream does not need its ids to be unique, so a repeated id is another item and not an error.
         name += f"~{seen[name]}" if seen[name] > 1 else ""
         questions = questions_of(record, name)
         items.append(ReformItem(name, questions, asked, _image(dataset, record, main, image_dir or main.path.parent)))
         asked += len(questions)
-    instructions = header.words("instructs")[:5] if "instructs" in header else ()
+    instructions = header.strings("instructs")[:5] if "instructs" in header else ()
     return DatasetContents(items, pool, instructions, {name: file.file_index.sha256 for name, file in files.items()})
 
 
 def _check_header(header: DataRecord, dataset: Dataset) -> None:
     for key, expected in dataset.header.items():
         found = header.get(key, expected)
-        if found != expected and _label(found) != _label(expected):
+        if found != expected and _header_text(found) != _header_text(expected):
             raise header.error(
                 f"'{key}' is {json.dumps(found)[:80]}, but {dataset.name} expects {json.dumps(expected)}. "
                 "Check that this is the right file; in a file of your own, leave that key out."
             )
 
 
-def _label(value: object) -> str:
-    """A version may be stored as a number."""
+def _header_text(value: object) -> str:
+    """Returns a header value as comparable text, since a version may be stored as a number."""
     return str(value).strip().casefold().removesuffix(".0")
 
 
 def _pool(file: DataFile) -> tuple[str, ...]:
-    pool = tuple(dict.fromkeys(file.rows[0].words("choice")))
+    pool = tuple(dict.fromkeys(file.rows[0].strings("choice")))
     if len(pool) <= DISTRACTORS:
         raise file.rows[0].error(f"'choice' must hold more than {DISTRACTORS} different answers, not {len(pool)}.")
     return pool
@@ -95,13 +95,13 @@ def _expected(dataset: Dataset, record: DataRecord) -> list[str]:
 def _records(
     dataset: Dataset, files: Mapping[str, DataFile], cased: Callable[[str], str]
 ) -> tuple[Sequence[DataRecord], Callable[[DataRecord, str], tuple[ReformQuestion, ...]]]:
-    """The records, and the function from one of them and its id to its questions."""
+    """Returns the records, and a function that gives the questions of a record from the record and its id."""
     main = files[dataset.file]
     if dataset.shape == "dialog":
         data = main.rows[0].child("data")
         data.expect(["questions", "answers", "dialogs"])
-        questions = [cased(text if text.endswith("?") else f"{text}?") for text in data.words("questions")]
-        answers = [cased(text) for text in data.words("answers")]
+        questions = [cased(text if text.endswith("?") else f"{text}?") for text in data.strings("questions")]
+        answers = [cased(text) for text in data.strings("answers")]
         return data.children("dialogs", "dialogue"), lambda record, name: _rounds(record, name, questions, answers)
     if dataset.annotations:
         records, golds = _annotated(dataset, main, files[dataset.annotations])
@@ -115,14 +115,14 @@ def _annotated(
     notes = {}
     for note in annotations.records("annotations"):
         note.expect(["question_id", "question_type", "answers"])
-        notes[note.word("question_id")] = note
+        notes[note.string("question_id")] = note
     kept = []
     for record in main.records("questions"):
         record.expect(dataset.fields.values())
-        name = record.word("question_id")
+        name = record.string("question_id")
         if name not in notes:
             raise record.error(f"question {name} has no annotation in {annotations.path}.")
-        if notes[name].word("question_type") == dataset.question_type:
+        if notes[name].string("question_type") == dataset.question_type:
             kept.append((len(name), name, record))
     records = [record for _, _, record in sorted(kept, key=lambda entry: entry[:2])]
     # The Hub's files are already the sample that upstream takes of the raw ones.
@@ -130,9 +130,9 @@ def _annotated(
 
 
 def _tdiuc_question(record: DataRecord, name: str, notes: Mapping[str, DataRecord]) -> ReformQuestion:
-    note = notes[record.word("question_id")]
-    gold = note.entry("answers", 0, note.children("answers", "answer")).word("answer")
-    return ReformQuestion(name, (gold,), record.words("question"), YES_NO if gold in YES_NO else ())
+    note = notes[record.string("question_id")]
+    gold = note.entry("answers", 0, note.children("answers", "answer")).string("answer")
+    return ReformQuestion(name, (gold,), record.strings("question"), YES_NO if gold in YES_NO else ())
 
 
 def _question(dataset: Dataset, record: DataRecord, name: str) -> ReformQuestion:
@@ -140,20 +140,20 @@ def _question(dataset: Dataset, record: DataRecord, name: str) -> ReformQuestion
     golds: tuple[str, ...]
     options: tuple[str, ...] = ()
     if dataset.shape == "choice":
-        stored = dataset.options or record.words(fields["options"])
-        gold = record.pick(fields["answer"], stored) if dataset.answer_is_index else record.word(fields["answer"])
+        stored = dataset.options or record.strings(fields["options"])
+        gold = record.pick(fields["answer"], stored) if dataset.answer_is_index else record.string(fields["answer"])
         gold, *ended = (text.removesuffix(dataset.option_suffix) + dataset.option_suffix for text in (gold, *stored))
         golds, options = (gold,), _with_one_gold(record, ended, gold)
     else:
-        golds = (record.word(fields["answer"]),) if dataset.pool else record.words(fields["answer"])
+        golds = (record.string(fields["answer"]),) if dataset.pool else record.strings(fields["answer"])
     trim = str.strip if dataset.trim_appended else str
     return ReformQuestion(
         name,
         golds,
-        record.words(fields["question"]) if "question" in fields else (),
+        record.strings(fields["question"]) if "question" in fields else (),
         options,
-        record.word(fields["slot"]) if "slot" in fields else "",
-        "".join(f" {label}: {trim(record.word(field))}" for label, field in dataset.appended.items()),
+        record.string(fields["slot"]) if "slot" in fields else "",
+        "".join(f" {label}: {trim(record.string(field))}" for label, field in dataset.appended.items()),
     )
 
 
@@ -173,7 +173,7 @@ def _rounds(
 
 
 def _with_one_gold(record: DataRecord, options: Sequence[str], gold: str) -> tuple[str, ...]:
-    """A second option with the gold's text would be a right answer that scores as wrong."""
+    """Drops repeats of the gold's text from the options, since choosing one would be right and yet score as wrong."""
     if gold not in options:
         raise record.error(f"the answer {gold[:60]!r} is not among the options {str(list(options))[:200]}.")
     first = options.index(gold)
@@ -184,12 +184,12 @@ def _image(dataset: Dataset, record: DataRecord, file: DataFile, folder: Path) -
     field = _image_field(dataset, record)
     stored: EmbeddedImage | ImageFile
     if isinstance(record[field], dict):
-        place: ImageSpan = record.typed(field, ImageSpan, "a base64 image or a file name")
-        if isinstance(place.pixels, str):
-            raise record.error(f"'{field}' is not an image that can be read: {place.pixels}.")
-        stored = EmbeddedImage(Path(file.file_index.file), place.start, place.length, place.digest, place.pixels)
+        span: ImageSpan = record.typed(field, ImageSpan, "a base64 image or a file name")
+        if isinstance(span.pixels, str):
+            raise record.error(f"'{field}' is not an image that can be read: {span.pixels}.")
+        stored = EmbeddedImage(Path(file.file_index.file), span.start, span.length, span.digest, span.pixels)
     else:
-        name = record.word(field)
+        name = record.string(field)
         stored = ImageFile(folder, name if "." in name else dataset.image_name.format(name))
     if dataset.boxes is None:
         return ItemImage(stored)

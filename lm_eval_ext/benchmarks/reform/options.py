@@ -1,11 +1,11 @@
-"""What a user can set. docs/reform.md explains each."""
+"""The options that a user can set. docs/reform.md explains each of them."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
 
-# A source of instability: one thing that differs between the copies of a question.
+# A source of instability is one thing that differs between the variants of a question. `mark` is the options' labels.
 Variation: TypeAlias = Literal["instruction", "order", "mark"]
 
 MAX_COPIES = 100

@@ -1,4 +1,4 @@
-"""Upstream's output files: one JSON object for each copy, with its options, its gold and the prediction."""
+"""Finds and reads upstream's output files, which hold the options, the gold and the prediction for each variant."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ def output_name(dataset: Dataset, model: str) -> str:
 
 
 def _candidates(path: Path, method: Method) -> list[str]:
-    """The datasets for which upstream would give a file this name."""
+    """Returns the ids of the datasets for which upstream would give a file this name."""
     named = _NAME.fullmatch(path.name)
     if not named or named[3] != method:
         return []
@@ -62,7 +62,7 @@ def find_output(dataset: Dataset, location: Path) -> Path:
 
 
 def read_output(dataset: Dataset, path: Path) -> list[tuple[ReformItem, list[VariantAnswer]]]:
-    """Items with the golds that the file holds, each with its copies."""
+    """Returns the items that the file's questions and golds make, each with the answers to its variants."""
     questions: dict[str, dict[int, ReformQuestion]] = defaultdict(dict)
     answers = defaultdict(list)
     golds: dict[str, dict[tuple[str, ...], int]] = defaultdict(dict)
@@ -94,12 +94,12 @@ def _read_variant(dataset: Dataset, record: DataRecord) -> tuple[str, ReformQues
     gold_field = "references" if dataset.shape == "caption" else "answer"
     extra = ["answer_options"] * dataset.has_options + ["round_id"] * (dataset.shape == "dialog")
     record.expect(["sample_id", "prediction", gold_field, *extra])
-    name = record.word("sample_id")
+    name = record.string("sample_id")
     phrasings = (record["question"],) if isinstance(record.get("question"), str) else ()
     prediction = _prediction(record, dataset)
     if not dataset.has_options:
-        return name, ReformQuestion(name, record.words(gold_field), phrasings), VariantAnswer(prediction)
-    options = record.words("answer_options")
+        return name, ReformQuestion(name, record.strings(gold_field), phrasings), VariantAnswer(prediction)
+    options = record.strings("answer_options")
     question = ReformQuestion(name, (record.pick("answer", options),), phrasings)
     gold = record.typed("answer", int, "an index")
     if dataset.shape != "dialog":
@@ -116,4 +116,4 @@ def _prediction(record: DataRecord, dataset: Dataset) -> str | int | None:
         return None if index < 0 else index
     if dataset.has_options and isinstance(record["prediction"], int):
         raise record.error(f"'prediction' is an option's index. Score it as reform_{dataset.id}_likelihood.")
-    return " ".join(record.words("prediction"))
+    return " ".join(record.strings("prediction"))

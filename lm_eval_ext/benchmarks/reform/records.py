@@ -1,4 +1,4 @@
-"""The records of a data file or an output file, whichever container holds them, with typed fields."""
+"""Reads the records of a data file or an output file, and checks the type of each field that is used."""
 
 import json
 import math
@@ -20,7 +20,7 @@ LFS_POINTER = "version https://git-lfs"
 
 @dataclass(frozen=True)
 class DataRecord(Row):
-    # Where it lies, such as `record 3, round 2`. Most files are a single line.
+    # The record's position for error messages, such as `record 3, round 2`. Most files are a single line.
     where: str = ""
 
     def error(self, problem: str) -> InputError:
@@ -35,18 +35,18 @@ class DataRecord(Row):
             )
 
     def typed(self, name: str, kind: Any, described: str) -> Any:
-        """Numbers may be written as text."""
+        """Returns the field as the type `kind`. A number may be written as text."""
         try:
             return msgspec.convert(self[name], kind, strict=False)
         except (msgspec.ValidationError, UnicodeError):
             raise self.error(f"'{name}' must be {described}, not {json.dumps(self[name])[:60]}.") from None
 
-    def word(self, name: str) -> str:
-        """Text, or a number as text."""
+    def string(self, name: str) -> str:
+        """Returns a field that holds text or a number, as text."""
         return self._as_text(name, self[name])
 
-    def words(self, name: str) -> tuple[str, ...]:
-        """A list of what `word` takes, or one such."""
+    def strings(self, name: str) -> tuple[str, ...]:
+        """Returns a field that holds a list of texts or numbers, or a single one, as a tuple of texts."""
         values = self[name]
         if values == []:
             raise self.error(f"'{name}' is an empty list.")
@@ -61,7 +61,7 @@ class DataRecord(Row):
         raise self.error(f"'{name}' must be text, not {json.dumps(value)[:60]}.")
 
     def pick(self, name: str, table: Sequence[T]) -> T:
-        """The entry that an index field points to."""
+        """Returns the entry of `table` whose index the field holds."""
         return self.entry(name, self.typed(name, int, "an index"), table)
 
     def entry(self, name: str, index: int, table: Sequence[T]) -> T:
@@ -88,7 +88,7 @@ class DataFile:
     rows: list[DataRecord]
 
     def wrapper(self, key: str) -> DataRecord | None:
-        """The object that holds the records under `key`, where the file is one."""
+        """Returns the file's one object if that holds the records under `key`, and otherwise None."""
         return self.rows[0] if len(self.rows) == 1 and isinstance(self.rows[0].get(key), list | dict) else None
 
     def records(self, key: str) -> list[DataRecord]:

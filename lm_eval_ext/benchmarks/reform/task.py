@@ -222,7 +222,7 @@ def _script(dataset: Dataset, source: Source, options: ReformOptions) -> tuple[S
 
 
 def _pixels(stored: EmbeddedImage | ImageFile) -> int:
-    """Embedded images were examined when their file was indexed."""
+    """Returns the image's number of pixels. An embedded image was measured when its file was indexed."""
     if isinstance(stored, EmbeddedImage):
         return stored.pixels
     if isinstance(found := count_pixels(stored.read()), str):

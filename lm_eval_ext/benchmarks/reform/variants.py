@@ -1,4 +1,7 @@
-"""The copies of a question: what varies between them, and the prompt that each becomes."""
+"""Builds the variants of a question, which differ in instruction, option order and option labels.
+
+Upstream and the option `copies` call them copies.
+"""
 
 import random
 import string
@@ -19,20 +22,20 @@ DEFAULT_COPIES = 5
 
 @dataclass(frozen=True)
 class Variant:
-    """One asking of a question."""
+    """One way of asking a question, which becomes one prompt."""
 
     question: str
     instruction: str = ""
-    # The turns before the question, the user's and the assistant's by turns.
+    # The turns before the question. They alternate between the user and the assistant.
     history: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
     # The index of the right option.
     gold: int | None = None
-    # Empty where the options are not shown.
+    # One character labels each option, as in "ABCD". It is empty if the options are not shown.
     labels: str = ""
     prefill: str = ""
     round: int = 0
-    # The one thing that differs among its siblings, in the unscored copies that measure a source of instability.
+    # An unscored variant measures one source of instability, which is named here. It is None in a scored variant.
     varies: Variation | None = None
 
     @property
@@ -50,7 +53,10 @@ def with_options(question: str, options: Sequence[str], labels: str) -> str:
 
 @dataclass(frozen=True)
 class VariantBuilder:
-    """Makes copies. Each draw is seeded by its question and copy, so no order, batch or subset can move it."""
+    """Builds variants.
+
+    Each random draw is seeded by its question and variant, so batching and `--limit` change none.
+    """
 
     dataset: Dataset
     options: ReformOptions
@@ -72,12 +78,12 @@ class VariantBuilder:
 
     @property
     def variations(self) -> list[Variation]:
-        """Those asked for that can reach the prompt."""
+        """The sources of instability that the user asked for and that have an effect on this task's prompts."""
         asked = () if self.dataset.shape == "caption" else sorted(set(self.options.instability_by))
         return [variation for variation in asked if variation == "instruction" or self.shows_options]
 
     def variants(self, item: ReformItem, earlier_answers: Sequence[str] = ()) -> list[Variant]:
-        """The copies of the round that follows the answers in `earlier_answers`."""
+        """Returns the variants of the round that follows `earlier_answers`."""
         history = self._history(item, earlier_answers)
         sets: list[tuple[Variation | None, int]] = [(None, self.count)]
         sets += [(variation, max(self.count, DEFAULT_COPIES)) for variation in self.variations]
@@ -93,7 +99,7 @@ class VariantBuilder:
         question = item.questions[round]
 
         def draw(variation: str) -> int:
-            """What is held still is as in the first copy."""
+            """Returns the number that seeds this variation. One that is held fixed is drawn as in the first variant."""
             return number if varies in (None, variation) else 0
 
         if varies == "instruction" or (self.options.rotate_instructions or self.dataset.shape == "caption"):

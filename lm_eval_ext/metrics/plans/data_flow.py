@@ -1,4 +1,4 @@
-"""A plan's calls and the data that flows between them, read alike from JSON and from code."""
+"""Reads a plan's tool calls and the data that flows between them, in the same way from JSON and from code."""
 
 import ast
 import builtins
@@ -14,13 +14,13 @@ from lm_eval_ext.sources.syntax import syntax_tree
 
 @dataclass(frozen=True)
 class ToolOutput:
-    """Named by its tool, so that ids and variable names do not matter. Without a key, all of the tool's result."""
+    """An output of a tool, or its whole result if `key` is None. Node ids and variable names play no part in it."""
 
     tool: str
     key: str | None = None
 
 
-# Lower-cased text and outputs, in a row.
+# An argument's value is a sequence of lower-cased texts and tool outputs.
 Value: TypeAlias = tuple[str | ToolOutput, ...]
 
 
@@ -31,7 +31,7 @@ class PlanCall:
 
 
 def calls(plan: Any, code: bool = False, parameters: Mapping[str, Sequence[str]] | None = None) -> set[PlanCall]:
-    """Nothing, for a plan of the wrong shape."""
+    """Returns the plan's calls, or none if it is malformed. `parameters` names each function's positional arguments."""
     try:
         return _Program(plan, parameters or {}).calls if code else _node_calls(plan)
     except MALFORMED:
@@ -39,7 +39,7 @@ def calls(plan: Any, code: bool = False, parameters: Mapping[str, Sequence[str]]
 
 
 def edges(plan_calls: Iterable[PlanCall]) -> set[tuple[str, str]]:
-    """The pairs of tools in which the second reads the first."""
+    """Returns the pairs of tools in which the second reads an output of the first."""
     parts = ((part, call.tool) for call in plan_calls for _, value in call.arguments for part in value)
     return {(part.tool, reader) for part, reader in parts if isinstance(part, ToolOutput)}
 
@@ -79,7 +79,7 @@ def _node_calls(nodes: Any) -> set[PlanCall]:
 
 
 class _Program(ast.NodeVisitor):
-    """Follows assignments from top to bottom. Nothing is run: loops and both sides of a branch are read once."""
+    """Collects a program's calls without running it. Loops and both sides of a branch are read once, from the top."""
 
     def __init__(self, program: str, parameters: Mapping[str, Sequence[str]]) -> None:
         self.parameters = parameters
@@ -124,7 +124,7 @@ class _Program(ast.NodeVisitor):
                 return (ToolOutput(name),)
         with suppress(ValueError, TypeError):
             return _joined([(str(ast.literal_eval(node)),)])
-        # Any other expression equals no gold value, but still reads what its parts read.
+        # Any other expression matches no gold value, but the outputs that its parts read still make edges.
         return _joined([("?",), *map(self._value, ast.iter_child_nodes(node))])
 
     def _arguments(self, function: str, call: ast.Call) -> Mapping[str, Value]:

@@ -2,18 +2,19 @@
 
 from typing import Any
 
-# Far above any real plan, which has at most a few nodes and may quote a news article.
+# These limits are far above any real plan, which has a few nodes and may quote a news article.
 MAX_PLAN_CHARS = 100_000
 MAX_DEPTH = 50
 _LISTS = (list, tuple, set, frozenset)
 
-# What the wrong shape of a model's JSON or program makes Python raise.
+# Python raises these when a model's JSON or program has the wrong shape.
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, SyntaxError, RecursionError, MemoryError)
 
 
 def check_size(plan: Any) -> None:
-    """Raise `ValueError` for a plan past the limits."""
-    # A program can put one list twice into the next, so a value may be far larger than its memory. Stop early.
+    """Raises `ValueError` if the plan is too long or too deeply nested."""
+    # A program can put one list twice into the next, so a value may be far larger than its memory. The walk stops
+    # early.
     waiting, size = [(plan, 0)], 0
     while waiting:
         value, depth = waiting.pop()

@@ -2,11 +2,11 @@
 
 import re
 
-# `<node-0>.text`: the output `text` of node 0.
+# A reference such as `<node-0>.text` stands for the output `text` of node 0.
 REFERENCE = re.compile(r"<node-(\d{1,9})>\.([a-zA-Z]+)")
 REFERENCE_START = "<node-"
 
 
 def function_name(tool: str) -> str:
-    """A tool's name in code and in labels."""
+    """Returns the name of the tool's function in a code plan."""
     return tool.replace(" ", "_")

@@ -11,7 +11,7 @@ FENCE = "```"
 
 
 def literal(text: str) -> Any:
-    """A value that is written as JSON or as a Python literal."""
+    """Returns the value of a text that is written as JSON or as a Python literal."""
     try:
         return json.loads(text)
     except ValueError:
@@ -19,6 +19,7 @@ def literal(text: str) -> Any:
 
 
 def json_plan(reply: str, unwrap: bool = True) -> Any:
+    """Returns the JSON between the reply's outermost braces. With `unwrap`, `{"nodes": [...]}` gives its list."""
     text = _after_marker(reply.replace("\n", ""))
     text = text[max(text.find("{"), 0) :]
     value = json.loads(text[: text.rfind("}") + 1 or None])
@@ -27,6 +28,7 @@ def json_plan(reply: str, unwrap: bool = True) -> Any:
 
 
 def fenced_program(reply: str) -> str | None:
+    """Returns the reply's first fenced block of Python, or None if it has none."""
     _, opened, rest = _after_marker(reply).partition(f"{FENCE}python")
     program, closed, _ = rest.partition(FENCE)
     return program if opened and closed else None

@@ -9,8 +9,7 @@ from PIL import Image
 
 from lm_eval_ext.benchmarks.mnms.scoring.image_similarity import ImageSimilarity
 from lm_eval_ext.cli.main import main
-from lm_eval_ext.results.samples import write_lines
-from support.mnms import nodes, program, read_lines
+from support.mnms import nodes, program, read_lines, write_lines
 
 HALF = nodes(("image crop left", {"image": "2329676.jpg"}))
 COUNT = nodes(("count", {"objects": [1, 2]}))

@@ -6,8 +6,7 @@ import pytest
 from lm_eval_ext.benchmarks.mnms import BENCHMARK, official
 from lm_eval_ext.catalog import load_task
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.samples import write_lines
-from support.mnms import nodes
+from support.mnms import nodes, write_lines
 
 PLAN = nodes(("get year fact", {"year": "1869"}))
 ROW = {"id": 1, "user_request": "1869?", "plan_str": str(PLAN)}

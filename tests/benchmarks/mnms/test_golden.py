@@ -10,7 +10,7 @@ import pytest
 
 from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.mnms.dialogue import Planner
-from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
+from lm_eval_ext.benchmarks.mnms.execution.executor import PlanExecutor
 from lm_eval_ext.benchmarks.mnms.execution.folders import StoredResults
 from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
@@ -39,8 +39,8 @@ def mode_of(vector):
 
 def scored(golden, run):
     task = load_task(f"mnms_{run['format']}", {"data_dir": golden / run["gold"]})
-    answers = task.read_answers(golden / run["predictions"])
-    return task.score(task.items, [answers[item.id] for item in task.items]), answers
+    answers = task.read_answers(golden / run["predictions"]).answers
+    return task.score(task.items, [answers[item.id] for item in task.items], {}), answers
 
 
 def test_tool_facts(golden):
@@ -130,8 +130,8 @@ def test_loop_vectors(golden):
     for vector in read_lines(golden / "loop_vectors.jsonl"):
         planner = Planner(WORDING, mode_of(vector), vector["verify"], vector["max_reply"])
         # The year FAIL fails in the simulation, as it does in the vectors' own executor.
-        workspace = Workspace(SimulatedTools(), Media(named=frozenset({"a.jpg"}))) if vector["execute"] else None
-        answer, prompts = play(planner.plan("request", workspace, []), vector["replies"])
+        executor = PlanExecutor(SimulatedTools(), Media(named=frozenset({"a.jpg"}))) if vector["execute"] else None
+        answer, prompts = play(planner.plan("request", executor, []), vector["replies"])
         found = (len(prompts), answer["prediction"], answer["feedback_types"])
         assert found == (vector["model_calls"], vector["prediction"], vector["feedback_types"]), vector["name"]
 
@@ -147,13 +147,13 @@ def test_executor_vectors(golden, real_media, simulated):
         "code_mentions_stdin": {"ok": True, "error": None, "outputs": {"0": {"number": 5}}},
     }
     for vector in read_lines(golden / "executor_vectors.jsonl"):
-        workspace = Workspace(SimulatedTools() if simulated else RealTools({}, {}), Media(real_media))
-        outcome = [workspace.run(plan, vector["format"]) for plan in vector["calls"]][-1]
+        executor = PlanExecutor(SimulatedTools() if simulated else RealTools({}, {}), Media(real_media))
+        execution = [executor.run(plan, vector["format"]) for plan in vector["calls"]][-1]
         expected = vector | departures.get(vector["name"], {})
-        assert (outcome.error and type(outcome.error).__name__) == expected["error"], vector["name"]
+        assert (execution.error and type(execution.error).__name__) == expected["error"], vector["name"]
         if expected["ok"] and not simulated:
-            sizes = {name: {"image": {"size": list(image.size)}} for name, image in outcome.images.items()}
-            outputs = {node: sizes.get(result.get("image"), result) for node, result in outcome.outputs.items()}
+            sizes = {name: {"image": {"size": list(image.size)}} for name, image in execution.images.items()}
+            outputs = {node: sizes.get(result.get("image"), result) for node, result in execution.outputs.items()}
             assert outputs == expected["outputs"], vector["name"]
 
 

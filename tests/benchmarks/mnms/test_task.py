@@ -9,8 +9,7 @@ from lm_eval_ext.api import Reply, RunContext
 from lm_eval_ext.benchmarks.mnms.plans import as_program
 from lm_eval_ext.catalog import load_task
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.samples import write_lines
-from support.mnms import nodes, play
+from support.mnms import nodes, play, write_lines
 from support.scripted import ScriptedLM
 
 FEEDBACK = {"data_dir": "sample", "verify": True, "execute": True}
@@ -25,13 +24,13 @@ def perfect_planner():
             return f"```python\n{as_program(plan)}\n```"
         if "one tool call per answer" not in prompt:
             return json.dumps({"nodes": plan}, ensure_ascii=False) + "\n## Example\n{}"
-        done = len(re.findall(r"PlanCall \d ran", prompt))
+        done = len(re.findall(r"Call \d ran", prompt))
         return json.dumps(plan[done], ensure_ascii=False) if done < len(plan) else "TERMINATE"
 
     return ScriptedLM(reply)
 
 
-def test_a_perfect_planner_scores_1_in_every_mode(evaluate):
+def test_a_perfect_planner_scores_1_in_every_format(evaluate):
     model = perfect_planner()
     results = evaluate(model, "mnms", metadata={"mnms": FEEDBACK})["results"]
     assert results["mnms"]["score,none"] == 1
@@ -74,7 +73,7 @@ def test_alternatives_are_opt_in():
         task = load_task("mnms_json", {"data_dir": "sample", "alternatives": alternatives})
         item = next(item for item in task.items if item.id == "9")
         answer, _ = play(task.converse(item, RunContext()), [json.dumps({"nodes": item.alternatives[0]})])
-        scores += [(verdict.score, verdict.error) for verdict in task.score([item], [answer]).verdicts]
+        scores += [(verdict.score, verdict.error) for verdict in task.score([item], [answer], {}).verdicts]
     assert scores == [(0.5, "wrong tool"), (1, None)]
 
 
@@ -84,7 +83,7 @@ def test_a_call_that_the_official_rules_overlook_is_named():
     answer, _ = play(
         task.converse(item, RunContext()), ["```python\ndef solve():\n    return get_year_fact(year=1869)\n```"]
     )
-    scores = task.score([item], [answer])
+    scores = task.score([item], [answer], {})
     assert [(verdict.score, verdict.error) for verdict in scores.verdicts] == [(0, "unread step")]
     assert scores.metrics["flow_argvalue_f1"] == 1
 
@@ -94,7 +93,7 @@ def test_real_tools_without_media_are_refused_before_generation():
         load_task("mnms_json", {"data_dir": "sample", "tools": "real"}).check()
 
 
-def test_all_modes_run_on_a_real_small_model_with_feedback(evaluate):
+def test_all_formats_run_on_a_real_small_model_with_feedback(evaluate):
     results = evaluate(
         "gaudi_hf",
         ["mnms", "mnms_json_structured"],

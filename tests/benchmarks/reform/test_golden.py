@@ -8,13 +8,12 @@ from statistics import fmean
 import pytest
 from PIL import Image
 
+from lm_eval_ext import catalog
 from lm_eval_ext.api import Likelihood, Reply
 from lm_eval_ext.benchmarks.reform.answers import VariantAnswer, vote
 from lm_eval_ext.benchmarks.reform.images import outline
-from lm_eval_ext.benchmarks.reform.options import ReformOptions
 from lm_eval_ext.benchmarks.reform.scoring import captions
 from lm_eval_ext.benchmarks.reform.scoring.scene_text import is_correct_text, normalise_kie
-from lm_eval_ext.benchmarks.reform.task import RecordedTask
 from lm_eval_ext.benchmarks.reform.variants import ANSWER_PREFIX, OPTION_LABELS, Variant, with_options
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.runner.saved import score_saved
@@ -31,9 +30,9 @@ def score_records(records, given, tmp_path):
     name = "visdial" if given.get("multi_round") else TASKS[given["formulation"]]
     path = tmp_path / "answers.json"
     path.write_text(json.dumps(records))
-    task = RecordedTask(f"reform_{name}{'_likelihood' * (given['method'] == 'likelihood')}", path, ReformOptions())
-    answers = task.read_answers(path)
-    scores = task.score(task.items, [answers[item.id] for item in task.items])
+    task = catalog.definition(f"reform_{name}{'_likelihood' * (given['method'] == 'likelihood')}").load(answers=path)
+    answers = task.read_answers(path).answers
+    scores = task.score(task.items, [answers[item.id] for item in task.items], {})
     found = figures(scores) | scores.details
     accuracy = found.get("score_upstream", found["score"])
     # Upstream also prints the figures that cannot vary.
@@ -51,8 +50,8 @@ def test_the_loader_gives_upstreams_questions_options_golds_and_pixels(golden):
                 for item in in_file_order(task)
                 for round, question in enumerate(item.questions)
             ]
-        item, question, copies = asked[given["dataset"]][given["item"]]
-        variant, image = copies[given["copy"]], item.image.load()
+        item, question, variants = asked[given["dataset"]][given["item"]]
+        variant, image = variants[given["copy"]], item.image.load()
         found = {
             "sample_id": question.id,
             "question": variant.question,
@@ -84,7 +83,7 @@ def test_prompts_are_assembled_as_upstreams_are(golden):
             item.get("instruct", ""),
             tuple(turn["value"] for turn in item.get("history", ())),
             tuple(item.get("answer_options", ())),
-            marks=OPTION_LABELS[given["mark"]] * generating,
+            labels=OPTION_LABELS[given["mark"]] * generating,
         )
         if given["style"] == "dialogue":
             turns = "".join(f"{'User' if m['role'] == 'user' else 'Bot'}: {m['content']}\n" for m in variant.messages)
@@ -125,7 +124,7 @@ def test_dialogues_carry_upstreams_history(golden):
         assert histories == {visit["sample_id"]: visit["history"] for visit in case["expected"]["visits"]}
 
 
-def test_marks_are_read_as_upstream_reads_them(golden, tmp_path):
+def test_option_labels_are_read_as_upstream_reads_them(golden, tmp_path):
     for case in golden("single_choice"):
         given, expected = case["input"], case["expected"]
         if "error" in expected:

@@ -72,7 +72,7 @@ def test_a_file_saved_in_another_form_reads_the_same(folder, form):
 def test_text_that_looks_like_an_image_field_stays_text(folder, text):
     with editing(data_file(folder, "gqa")) as contents:
         contents["data"][0]["question"] = text
-    first = in_file_order(load_task("gqa", folder))
+    first = in_file_order(load_task("gqa", folder))[0]
     assert first.questions[0].phrasings == (text,)
     assert first.image.load().size == (96, 64)
 
@@ -229,6 +229,6 @@ def test_a_changed_file_is_read_again_and_never_shown_under_its_old_index(folder
     with editing(large) as contents:
         contents["data"][0]["answer"] = "a longer answer"
     os.utime(large, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert in_file_order(load_task("docvqa", folder)).questions[0].gold == ("a longer answer",)
+    assert in_file_order(load_task("docvqa", folder))[0].questions[0].gold == ("a longer answer",)
     with pytest.raises(InputError, match="has changed since it was opened"):
         in_file_order(before)[1].image.load()

@@ -38,24 +38,28 @@ def test_examples_answered_outside_lm_eval_are_scored_with_or_without_the_data(n
 
 
 def test_an_example_holds_the_prompt_and_the_image_with_its_box():
-    first, *rest = examples("grounded_ic15", data_dir="sample", copies=2)
+    first, *rest = examples("reform_grounded_ic15", data_dir="sample", copies=2)
     assert (len(rest), first.prefill, first.max_tokens, first.messages[0]["role"]) == (5, "The answer is", 30, "user")
     assert first.image is rest[0].image
     assert first.image.getpixel((20, 12)) == (255, 0, 0)
-    with pytest.raises(InputError, match="'reform_fg' is not a dataset"):
+    with pytest.raises(InputError, match="reform_fg is a group"):
         examples("reform_fg")
+    with pytest.raises(InputError, match="not a task of ReForm-Eval"):
+        examples("mnms_json")
 
 
 def test_the_score_command_reads_upstreams_file(tmp_path):
-    result = CliRunner().invoke(main, ["score", "reform_tdiuc_color", str(answer("tdiuc_color", tmp_path / COLOURS))])
+    result = CliRunner().invoke(
+        main, ["score", "reform_tdiuc_color", str(answer("reform_tdiuc_color", tmp_path / COLOURS))]
+    )
     assert result.exit_code == 0, result.output
     assert "instability" in result.output
 
 
 def test_a_folder_is_sorted_by_file_names_and_where_those_agree_by_folder_names(tmp_path):
-    answer("tdiuc_color", tmp_path / "TDIUC-Color" / COLOURS)
-    answer("tdiuc_counting", tmp_path / "unnamed" / COLOURS)
-    answer("refcoco", tmp_path / "RefCOCO_SingleChoice_generation_llava_7b.json")
+    answer("reform_tdiuc_color", tmp_path / "TDIUC-Color" / COLOURS)
+    answer("reform_tdiuc_counting", tmp_path / "unnamed" / COLOURS)
+    answer("reform_refcoco", tmp_path / "RefCOCO_SingleChoice_generation_llava_7b.json")
     scored = score_saved("reform_fg", tmp_path)["lm_eval_ext"]["tasks"]
     assert sorted(scored) == ["reform_refcoco", "reform_tdiuc_color"]
     with pytest.raises(InputError, match="put it in a folder called tdiuc_counting"):
@@ -65,11 +69,11 @@ def test_a_folder_is_sorted_by_file_names_and_where_those_agree_by_folder_names(
 @pytest.mark.parametrize("task", ["reform_gqa", "reform_tdiuc_color_likelihood"])
 def test_the_output_of_another_task_is_refused(task, tmp_path):
     with pytest.raises(InputError, match="By its name"):
-        score_saved(task, answer("tdiuc_color", tmp_path / COLOURS))
+        score_saved(task, answer("reform_tdiuc_color", tmp_path / COLOURS))
 
 
 def test_copies_that_disagree_on_the_gold_are_reported(tmp_path, caplog):
-    path = answer("medic", tmp_path / "mine.json")
+    path = answer("reform_medic", tmp_path / "mine.json")
     with editing(path) as records:
         records[1]["answer"] = (records[1]["answer"] + 1) % 4
     assert row("reform_medic", path)["score,none"] == pytest.approx(14 / 15)
@@ -92,7 +96,7 @@ def test_two_questions_under_one_id_keep_their_own_golds(tmp_path):
     ],
 )
 def test_a_bad_record_is_named(tmp_path, change, message):
-    path = answer("visdial", tmp_path / "mine.json")
+    path = answer("reform_visdial", tmp_path / "mine.json")
     with editing(path) as records:
         change(records)
     with pytest.raises(InputError, match=message):

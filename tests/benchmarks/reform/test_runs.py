@@ -14,7 +14,8 @@ from PIL import Image
 from lm_eval_ext import catalog
 from lm_eval_ext.cli.main import main
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.runner.saved import score_saved, write_results
+from lm_eval_ext.results.writing import write_results
+from lm_eval_ext.runner.saved import score_saved
 from support.reform import load_task, pixels
 from support.scripted import ScriptedLM
 from support.vision import SMOLVLM, save_vlm
@@ -51,6 +52,9 @@ def test_all_tasks_run_and_their_export_scores_the_same(evaluate, tmp_path):
         dimensions = [catalog.leaves(name) for name in catalog.group(total).members]
         means = [sum(map(score, tasks)) / len(tasks) for tasks in dimensions]
         assert score(total) == pytest.approx(sum(means) / len(means))
+    for name, definition in catalog.tasks_of("reform").items():
+        reported = {key.removesuffix(",none") for key in results["results"][name] if key.endswith(",none")}
+        assert {key.removesuffix("_stderr") for key in reported} <= {*definition.metrics, "unparsed", "too_long"}, name
     assert "iVBORw0KGg" not in json.dumps(results["samples"])
 
     write_results({key: results[key] for key in ("results", "lm_eval_ext")}, tmp_path / "results.json")
@@ -119,9 +123,8 @@ def test_smolvlm_agrees_with_plain_transformers_on_every_shape(evaluate):
     results = evaluate(lm, SHAPES + LIKELIHOODS, limit=1, metadata=SAMPLE | {"reform": {"copies": 2}})
     assert lm.describe()["images"] == "engine"
     for task, (line,) in results["samples"].items():
-        task = load_task(task.removeprefix("reform_"))
-        image = task.items[0].image.load()
-        # The last copy of the last round, which leans most on what the engine has kept.
+        image = load_task(task.removeprefix("reform_")).items[0].image.load()
+        # The last variant of the last round reuses the most of the prefix cache.
         (text, settings), reply = line["arguments"][-1], line["filtered_resps"][-1]
         inputs = lm.processor(text=text, images=[image], return_tensors="pt")
         start = inputs["input_ids"].shape[1]

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lm_eval_ext import catalog
 from lm_eval_ext.api import Likelihood, Reply, RunContext
 from lm_eval_ext.benchmarks.reform.datasets import all_datasets
 from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
@@ -28,7 +29,7 @@ OPTIONS = st.fixed_dictionaries(
 
 
 def shown(prompt):
-    """From option text to mark, as the last turn prints them."""
+    """Returns each option's label by its text, as the last turn prints them."""
     listed = prompt.content[-1]["content"].rpartition(" Options: ")[2].removesuffix(".")
     return {option[4:]: option[:3] for option in listed.split("; ")}
 
@@ -57,7 +58,7 @@ def test_the_gold_stays_right_under_every_shuffle_copy_count_and_batch(name, suf
     again = answer_all(task, knowing(task), items, max_open)
 
     assert again == [answers[item.id] for item in items]
-    verdicts = task.score(items, again).verdicts
+    verdicts = task.score(items, again, {}).verdicts
     assert [verdict.score for verdict in verdicts] == [1] * options["copies"] * sum(len(i.questions) for i in items)
     assert len({verdict.id for verdict in verdicts}) == len(verdicts)
 
@@ -65,9 +66,7 @@ def test_the_gold_stays_right_under_every_shuffle_copy_count_and_batch(name, suf
 @given(st.lists(st.text(), min_size=4, max_size=26, unique=True), st.integers(0, 3), st.booleans(), OPTIONS)
 def test_any_options_keep_their_one_gold(texts, gold, pooled, options):
     dataset = all_datasets()["mscoco_oc" if pooled else "gqa"]
-    builder = VariantBuilder(
-        dataset, "generation", ReformOptions(**options), own_script(dataset, "generation"), tuple(texts)
-    )
+    builder = VariantBuilder(dataset, ReformOptions(**options), own_script(dataset), tuple(texts))
     question = ReformQuestion("q", (texts[gold],), ("?",), () if pooled else tuple(texts))
     for variant in builder.variants(ReformItem("q", (question,))):
         assert variant.options[variant.gold] == texts[gold]
@@ -79,15 +78,25 @@ def test_defaults_are_the_protocols():
         task = load_task(name)
         return next(task.converse(task.items[0], RunContext()))
 
+    def limit(name):
+        return catalog.definition(f"reform_{name}").generation_kwargs["max_gen_toks"]
+
     choices = prompts("vqa_v2")
     assert len({prompt.content[0]["content"] for prompt in choices}) == len(choices) == 5
     assert len({tuple(shown(prompt)) for prompt in choices}) > 1
-    assert {(p.max_tokens, p.prefill, len(p.content), *sorted(shown(p).values())) for p in choices} == {
-        (30, "The answer is", 3, "(A)", "(B)", "(C)", "(D)")
-    }
-    assert [(p.max_tokens, p.prefill, len(p.content)) for p in prompts("ic15")] == [(30, "The answer is", 1)]
-    limits = {name: prompts(name) for name in ("mscoco_caption", "nocaps", "textcaps", "flickr30k")}
-    assert [(p.max_tokens, p.prefill) for (p,) in limits.values()] == [(12, ""), (14, ""), (15, ""), (16, "")]
+    assert {
+        (p.max_tokens or limit("vqa_v2"), p.prefill, len(p.content), *sorted(shown(p).values())) for p in choices
+    } == {(30, "The answer is", 3, "(A)", "(B)", "(C)", "(D)")}
+    assert [(p.max_tokens or limit("ic15"), p.prefill, len(p.content)) for p in prompts("ic15")] == [
+        (30, "The answer is", 1)
+    ]
+    captions = {name: prompts(name) for name in ("mscoco_caption", "nocaps", "textcaps", "flickr30k")}
+    assert [(p.max_tokens or limit(name), p.prefill) for name, (p,) in captions.items()] == [
+        (12, ""),
+        (14, ""),
+        (15, ""),
+        (16, ""),
+    ]
 
 
 def test_the_gold_lands_evenly_and_the_seed_moves_it():
@@ -119,11 +128,11 @@ def test_the_caption_fills_its_slot_without_rotation_too(folder):
 )
 def test_each_source_of_instability_is_measured_alone(reply, unstable):
     task = load_task("tdiuc_color", instability_by=["instruction", "order", "mark"])
-    found = figures(task.score(task.items, answer_all(task, lambda prompt: Reply(reply(prompt)))))
+    found = figures(task.score(task.items, answer_all(task, lambda prompt: Reply(reply(prompt))), {}))
     assert {source for source in ("instruction", "order", "mark") if found[f"instability_{source}"]} == unstable
     plain = load_task("tdiuc_color")
     assert (
-        figures(plain.score(plain.items, answer_all(plain, lambda prompt: Reply(reply(prompt))))).items()
+        figures(plain.score(plain.items, answer_all(plain, lambda prompt: Reply(reply(prompt))), {})).items()
         <= found.items()
     )
 
@@ -138,7 +147,7 @@ def test_likelihoods_are_summed_or_averaged_and_ties_go_to_the_first(reduction, 
 @pytest.mark.parametrize("reply", [Reply(too_long=True), Reply(likelihoods=[Likelihood(math.nan, 1)] * 4)])
 def test_no_likelihoods_is_no_choice(reply):
     task = load_task("gqa_likelihood")
-    verdicts = task.score(task.items, answer_all(task, lambda prompt: reply)).verdicts
+    verdicts = task.score(task.items, answer_all(task, lambda prompt: reply), {}).verdicts
     assert {(verdict.score, verdict.parsed, verdict.error) for verdict in verdicts} == {(0, False, "no_reply")}
 
 
@@ -149,13 +158,13 @@ def test_an_option_is_scored_as_the_template_would_write_it(turn, opening, gap):
     assert sorted(next(task.converse(task.items[0], context))[0].continuations) == [f"{gap}no", f"{gap}yes"]
 
 
-def test_more_options_than_marks_are_refused_before_the_run(folder):
+def test_more_options_than_labels_are_refused_before_the_run(folder):
     with editing(data_file(folder, "gqa")) as contents:
         contents["data"][0]["answer_options"] += [f"extra {number}" for number in range(8)]
-    with pytest.raises(InputError, match="has 12 options, and the marks 'number' reach to 9"):
+    with pytest.raises(InputError, match="has 12 options, but `marks: number` can label only 9"):
         load_task("gqa", folder, marks="number")
     task = load_task("gqa", folder, marks="random", copies=20)
-    assert figures(task.score(task.items, answer_all(task, knowing(task))))["score"] == 1
+    assert figures(task.score(task.items, answer_all(task, knowing(task)), {}))["score"] == 1
 
 
 def test_a_dialogue_of_twelve_rounds_goes_in_order_on_its_own_answers(folder):
@@ -168,7 +177,7 @@ def test_a_dialogue_of_twelve_rounds_goes_in_order_on_its_own_answers(folder):
         prompts.append(prompt)
         return Reply(shown(prompt)["yes" if len(prompt.content) // 2 < 6 else "no"])
 
-    scores = task.score(task.items, answer_all(task, reply))
+    scores = task.score(task.items, answer_all(task, reply), {})
 
     said = [re.sub(r".*\) ", "", message["content"]) for message in prompts[-1].content[1::2]]
     assert said == ["yes"] * 6 + ["no"] * 5

@@ -1,13 +1,14 @@
 import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from lm_eval_ext import catalog
+from lm_eval_ext.benchmarks import reform
 from lm_eval_ext.benchmarks.reform.wording import official
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.source import PACKAGE
 from support.reform import load_task
 
 
@@ -59,17 +60,18 @@ def test_a_checkout_supplies_wording_and_an_edited_one_is_refused(folder, upstre
 
 
 def test_the_pack_holds_none_of_upstreams_sentences(upstream):
-    own = "".join(p.read_text() for p in (PACKAGE / "benchmarks/reform").rglob("*") if p.suffix in (".py", ".yaml"))
-    for task in catalog.leaves("reform") + catalog.leaves("reform_likelihood"):
-        script = load_task(task.removeprefix("reform_"), wording_dir=str(upstream("reform"))).builder.script
+    files = [*Path(reform.__file__).parent.rglob("*"), *(catalog.TASKS / "reform").iterdir()]
+    own = "".join(file.read_text() for file in files if file.name.endswith((".py", "yaml")))
+    for name in catalog.tasks_of("reform"):
+        script = load_task(name.removeprefix("reform_"), wording_dir=str(upstream("reform"))).builder.script
         assert not [
             text for text in (*script.instructions, *script.example[:1], script.question) if text and text in own
         ]
 
 
 def test_without_upstreams_files_every_task_has_five_instructions_of_the_packs_own():
-    for task in catalog.leaves("reform") + catalog.leaves("reform_likelihood"):
-        task = load_task(task.removeprefix("reform_"))
+    for name in catalog.tasks_of("reform"):
+        task = load_task(name.removeprefix("reform_"))
         instructions = task.builder.script.instructions
         assert (len(set(instructions)), task.provenance.official_wording) == (5, False)
         assert {text.count("{}") for text in instructions} == {"slot" in task.dataset.fields}

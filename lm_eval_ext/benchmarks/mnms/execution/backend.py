@@ -1,4 +1,4 @@
-"""What the executor asks of a set of tools."""
+"""The interface through which the executor calls the simulated or the real tools."""
 
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -11,10 +11,13 @@ ToolResult: TypeAlias = dict[str, Any]
 
 class ToolBackend(Protocol):
     def image(self, name: str, path: Path | None) -> Image:
-        """A media file as pixels. `path` is None for a file that is not on this disk."""
+        """Opens a media file as an image. `path` is None for a file that is not on this disk."""
 
     def document(self, name: str, path: Path | None) -> str:
-        """A media file as text."""
+        """Returns the text of a media file."""
 
     def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
-        """Images arrive as pixels and a recording as its path, or None. Raises `Outage`, or the plan's error."""
+        """Runs a tool.
+
+        Images arrive decoded, and audio as a path or None. Any error but `Outage` is the plan's fault.
+        """

@@ -1,4 +1,4 @@
-"""Executing a file of plans into a results folder, with a log from which a stopped run goes on."""
+"""Executes a file of plans into a results folder, and keeps a log from which a stopped run resumes."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 
 from lm_eval_ext.benchmarks.mnms.data import PlanningRequest, gold_plan, rows_by_id, written_id
 from lm_eval_ext.benchmarks.mnms.execution.backend import ToolBackend
-from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
+from lm_eval_ext.benchmarks.mnms.execution.executor import PlanExecutor
 from lm_eval_ext.benchmarks.mnms.execution.folders import LOG, PLAIN_NAME, write_execution
 from lm_eval_ext.benchmarks.mnms.execution.media import Media, named_files
 from lm_eval_ext.benchmarks.mnms.plans import PlanFormat, as_program
@@ -27,12 +27,15 @@ class PlanToRun:
     id: str
     plan: Any
     plan_format: PlanFormat
-    # The media files that its task speaks of.
+    # The media files that the request or its gold plan names.
     files: frozenset[str]
 
 
 def read_jobs(path: Path, plan_format: PlanFormat | None = None) -> list[PlanToRun]:
-    """Each row's `prediction`, or else its gold plan. Without a `plan_format`, the plans themselves tell."""
+    """Reads each row's `prediction`, or else its gold plan.
+
+    Without `plan_format`, the format is inferred from the plans.
+    """
     rows = rows_by_id(path)
     predicted = any("prediction" in row for row in rows.values())
     if predicted:
@@ -61,7 +64,7 @@ def _gold(row: Row, request: PlanningRequest, plan_format: PlanFormat | None) ->
 def execute_jobs(
     jobs: Sequence[PlanToRun], tools: ToolBackend, media: Path | None, folder: Path, tool_config: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
-    """Each job's line of the log. `tool_config` says which tools ran; a folder takes the results of one tool_config."""
+    """Runs the jobs, and yields each one's line of the log. A folder takes the results of only one `tool_config`."""
     log = folder / LOG
     digests = {job.id: digest([job.plan, job.plan_format, tool_config]) for job in jobs}
     if not log.exists() and (taken := next((job.id for job in jobs if (folder / job.id).exists()), None)):
@@ -74,18 +77,18 @@ def execute_jobs(
     with log.open("a", encoding="utf-8") as file:
         for job in jobs:
             if job.id not in done:
-                outcome = Workspace(tools, Media(media, job.files)).run(job.plan, job.plan_format)
-                if not outcome.set_aside:
-                    write_execution(folder / job.id, outcome)
-                passed = None if outcome.set_aside else int(outcome.error is None)
-                line = {"id": written_id(job.id), "res": passed, "msg": outcome.message}
+                execution = PlanExecutor(tools, Media(media, job.files)).run(job.plan, job.plan_format)
+                if not execution.set_aside:
+                    write_execution(folder / job.id, execution)
+                passed = None if execution.set_aside else int(execution.error is None)
+                line = {"id": written_id(job.id), "res": passed, "msg": execution.message}
                 done[job.id] = line | {"format": LOG_FORMAT, "tools": tool_config["tools"], "plan": digests[job.id]}
                 print(json.dumps(done[job.id]), file=file, flush=True)
             yield done[job.id]
 
 
 def read_log(folder: Readable) -> dict[str, dict[str, Any]]:
-    """By task id. Empty for a folder of upstream's."""
+    """Returns the lines of a folder's log by request id. A folder that upstream wrote has no log."""
     rows = read_json_rows(folder / LOG) if (folder / LOG).is_file() else []
     for row in rows:
         if row.get("format", LOG_FORMAT) != LOG_FORMAT:

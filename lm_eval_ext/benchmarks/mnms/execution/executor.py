@@ -29,7 +29,7 @@ SIGNATURES = {
 
 @dataclass(frozen=True)
 class ExecutionResult:
-    # By node id, as far as the plan came. An image stands as its name in `images`.
+    # The outputs by node id, up to the first error. An image is represented by its name in `images`.
     outputs: dict[str, ToolResult]
     images: dict[str, Image]
     error: Exception | None = None
@@ -44,12 +44,15 @@ class ExecutionResult:
 
 
 @dataclass
-class Workspace:
-    """The state of one task's plan. Steps build on each other; a whole plan starts afresh."""
+class PlanExecutor:
+    """Runs the plans for one request.
+
+    A single step sees the outputs of earlier steps, and a whole plan starts afresh.
+    """
 
     tools: ToolBackend
     media: Media
-    # During planning, a tool that is down gives its simulated output, so that the model is not told to mend it.
+    # During planning, a tool that is down gives its simulated output, so that the model is not blamed for the outage.
     simulate_outages: bool = False
     outages: list[str] = field(default_factory=list)
     _outputs: dict[str, ToolResult] = field(default_factory=dict)
@@ -67,7 +70,7 @@ class Workspace:
         error = None
         try:
             (self._run_program if plan_format == "code" else self._run_nodes)(plan, outputs)
-        except sandbox.Broken:
+        except sandbox.SandboxUnavailable:
             raise
         except Exception as raised:  # Whatever a plan makes a tool raise is that plan's failure.
             error = raised.with_traceback(None)
@@ -85,7 +88,10 @@ class Workspace:
             outputs[key] = self._outputs[key] = self._call(node["name"], **arguments)
 
     def _resolve(self, value: Any) -> Any:
-        """A `.text` reference is filled in; any other stands for the whole value."""
+        """Fills in references.
+
+        A `.text` reference is substituted into the string, and any other replaces the whole value.
+        """
         if not isinstance(value, str):
             return value
         found = {}
@@ -178,13 +184,14 @@ def _bind(tool: str, ordered: tuple[Any, ...], named: dict[str, Any]) -> dict[st
     except TypeError as error:
         raise TypeError(f"{function_name(tool)}() {error}") from None
     check_size(given)
-    # A tool may hand an argument back, and results are shown and stored. This refuses a tuple as a key, or 10**5000.
+    # A tool may return its argument, and results are stored as JSON. This refuses what JSON cannot hold, such as
+    # 10**5000.
     json.dumps(given, default=str)
     return given
 
 
 def _replace(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of nested lists and dictionaries, with `change` applied to all else."""
+    """Returns a copy of nested lists and dictionaries, with `change` applied to every other value."""
     if isinstance(value, dict):
         return {key: _replace(inner, change) for key, inner in value.items()}
     return [_replace(inner, change) for inner in value] if isinstance(value, list) else change(value)

@@ -17,24 +17,27 @@ from lm_eval_ext.sources.files import MAX_FILE_BYTES, Readable, replacing, write
 from lm_eval_ext.sources.records import read_json_rows
 
 INDEX, LOG = "result.json", "exec-results.json"
-# What may become part of a file's name.
+# An id must match this to become part of a file name.
 PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
-def write_execution(folder: Path, outcome: ExecutionResult) -> None:
-    """Only a plan that ran to its end gets the index."""
-    plain = all(map(PLAIN_NAME.fullmatch, outcome.outputs))
+def write_execution(folder: Path, execution: ExecutionResult) -> None:
+    """Writes each node's output. The index `result.json` is written only if the plan ran to its end."""
+    plain = all(map(PLAIN_NAME.fullmatch, execution.outputs))
     index = {}
-    for position, (key, result) in enumerate(outcome.outputs.items()):
+    for position, (key, result) in enumerate(execution.outputs.items()):
         node = key if plain else str(position)
-        stored = _with_files(result, outcome.images, folder, f"node-{node}")
+        stored = _with_files(result, execution.images, folder, f"node-{node}")
         index[node] = write_text(folder / f"node-{node}.json", json.dumps(stored, default=str)).name
-    if outcome.error is None:
+    if execution.error is None:
         write_text(folder / INDEX, json.dumps(index, indent=4))
 
 
 def _with_files(result: ToolResult, images: dict[str, Image.Image], folder: Path, stem: str) -> ToolResult:
-    """Upstream pickles a result that holds masks. Here each mask is a PNG file."""
+    """Saves the result's images, and returns it with their paths.
+
+    A mask becomes a PNG file, where upstream pickles it.
+    """
 
     def saved(name: Any, file: str, kind: str) -> Any:
         if not isinstance(name, str) or name not in images:
@@ -61,11 +64,11 @@ def _with_files(result: ToolResult, images: dict[str, Image.Image], folder: Path
 
 @dataclass(frozen=True)
 class StoredResults:
-    """One task's results."""
+    """The stored outputs of one request's plan."""
 
     folder: Readable
     nodes: list[ToolResult]
-    # Of a pickled node, only the image is read.
+    # The number of nodes that upstream stored as pickles. Only their images are read.
     pickled: int = 0
 
     def values(self, key: str) -> list[Any]:
@@ -83,7 +86,10 @@ class StoredResults:
 
 
 def results_root(location: Path) -> Readable:
-    """The folder that holds the tasks' folders. An archive, and upstream's executor, put more folders around it."""
+    """Returns the folder that holds one folder for each request.
+
+    An archive or upstream's executor may nest it in others.
+    """
     root = _open(location)
     while len(inner := _folders(root)) == 1 and not ((root / LOG).is_file() or (inner[0] / INDEX).is_file()):
         root = inner[0]
@@ -91,7 +97,7 @@ def results_root(location: Path) -> Readable:
 
 
 def read_results(root: Readable) -> dict[str, StoredResults]:
-    """By task id, for the plans that ran to their end."""
+    """Returns the results of the plans that ran to their end, by request id."""
     return {folder.name: _read_task(folder) for folder in _folders(root) if (folder / INDEX).is_file()}
 
 
@@ -134,5 +140,5 @@ def _object(file: Readable) -> dict[str, Any]:
 
 
 def _beside(folder: Readable, path: Any) -> Readable:
-    """Stored paths are those of the machine that ran the plan, so only the file's name counts."""
+    """Returns the file of that name in `folder`. The rest of a stored path belongs to the machine that ran the plan."""
     return folder / PureWindowsPath(str(path)).name

@@ -12,7 +12,7 @@ from lm_eval_ext.sources.source import Source
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 AUDIO_SUFFIXES = (".flac", ".wav", ".mp3", ".ogg")
-# Upstream's model tools take a text that ends so for the name of a file.
+# Upstream's model tools treat a text with one of these endings as a file name.
 DOCUMENT_SUFFIXES = (".txt", ".doc", ".docx")
 MAX_NAME_CHARS = 255
 
@@ -20,12 +20,13 @@ MAX_NAME_CHARS = 255
 @dataclass(frozen=True)
 class Media:
     folder: Path | None = None
-    # Files that the task speaks of. With the official ones, they exist for a simulation, downloaded or not.
+    # The files that the request names. Simulated tools take these and the official files to exist, even if they are
+    # absent.
     named: frozenset[str] = frozenset()
 
     def locate(self, name: str) -> Path | None:
-        """The file, or None for one that should exist and is not on this disk."""
-        # Windows reads both kinds of slash, so its rules find every way out on any system.
+        """Returns the file's path, or None for a file that should exist but is not on this disk."""
+        # Windows paths take both kinds of slash, so parsing as one finds every escape from the folder on any system.
         parts = PureWindowsPath(name)
         if parts.anchor or ".." in parts.parts or name.startswith("~"):
             raise PermissionError(f"{name} is outside the media folder")
@@ -39,7 +40,7 @@ class Media:
 
 
 def media_folder(source: Source | None, given: str | Path | None) -> Path | None:
-    """The folder that the user names, or else the source's, laid out as upstream's or called `media`."""
+    """Returns the folder that the user names, or else the source's, in upstream's layout or under `media`."""
     if given:
         if not (folder := Path(given).expanduser().resolve()).is_dir():
             raise InputError(f"The media folder {given} does not exist.")

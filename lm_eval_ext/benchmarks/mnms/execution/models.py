@@ -11,7 +11,7 @@ from lm_eval_ext.benchmarks.mnms.tools import FUNCTIONS
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 
-# Upstream's, but for the first (GPT-3.5 is retired) and for reading text (EasyOCR needs torchvision).
+# These are upstream's models, except for text generation (GPT-3.5 is retired) and OCR (EasyOCR needs torchvision).
 DEFAULT_MODELS = {
     "text generation": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
     "text summarization": "facebook/bart-large-cnn",
@@ -32,7 +32,7 @@ API_PREFIX = "openai:"
 MAX_NEW_TOKENS = 300
 
 
-class Models:
+class ToolModels:
     def __init__(self, chosen: Mapping[str, str], device: str | None) -> None:
         self.ids = dict(DEFAULT_MODELS)
         for name, model in chosen.items():
@@ -60,7 +60,7 @@ class Models:
             except RuntimeError as error:
                 # The arguments were checked before they came here, so this is the model's or the device's fault.
                 raise Outage(f"the model of {tool} failed ({_first_line(error)})") from None
-            # All 13 do not fit on every card.
+            # The 13 models may not fit on the device together, so all are unloaded before the second try.
             self.loaded.clear()
             gc.collect()
             torch.cuda.empty_cache()
@@ -69,12 +69,12 @@ class Models:
     def _runner(self, tool: str) -> Any:
         import torch
 
-        from lm_eval_ext.benchmarks.mnms.execution.runners import RUNNERS, Weights
+        from lm_eval_ext.benchmarks.mnms.execution.runners import RUNNERS, ToolWeights
 
         if tool not in self.loaded and tool not in self.unloadable:
             log.info("Loading %s for %s", self.ids[tool], tool)
             try:
-                self.loaded[tool] = RUNNERS[tool](Weights(self.ids[tool], self.device))
+                self.loaded[tool] = RUNNERS[tool](ToolWeights(self.ids[tool], self.device))
             except torch.OutOfMemoryError:
                 raise
             except Exception as error:

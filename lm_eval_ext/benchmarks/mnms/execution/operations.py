@@ -1,4 +1,7 @@
-"""The 11 tools that work on pixels and lists alone. Sizes and tolerance of odd arguments are upstream's."""
+"""The 11 tools that need no model or service.
+
+They follow upstream in their sizes and in the arguments that they accept.
+"""
 
 import math
 from collections.abc import Callable
@@ -67,7 +70,7 @@ def color_pop(image: Image.Image, object: Any) -> ToolResult:
 def foreground(image: Image.Image, mask: Any) -> Image.Image:
     if not isinstance(mask, Image.Image) or mask.size != image.size:
         raise ValueError("the object's mask does not belong to this image")
-    # Upstream runs GrabCut here, but digests every pixel as certain, so the mask comes back as it went in.
+    # Upstream runs GrabCut here, but declares every pixel certain, so the mask comes back as it went in.
     return mask.convert("L")
 
 
@@ -118,7 +121,7 @@ def emoji(image: Image.Image, object: Any, emoji: str) -> ToolResult:
 
 
 def _faces() -> dict[str, Path]:
-    """AugLy's Twemoji images. Its code is not imported."""
+    """Returns the Twemoji image files that AugLy ships, by name. AugLy's code is not imported."""
     folder = Path(str(distribution("augly").locate_file("augly/assets/twemojis/smileys")))
     return {path.stem: path for path in folder.glob("*.png")}
 

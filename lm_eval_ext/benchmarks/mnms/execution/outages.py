@@ -1,5 +1,5 @@
-"""The one kind of failure that is not the plan's."""
+"""The error for a failure that is not the plan's fault."""
 
 
 class Outage(Exception):
-    """A key, a service, a model or a media file that a tool needs is not to be had. The message holds no key."""
+    """A key, a service, a model or a media file that a tool needs is unavailable. The message holds no key."""

@@ -16,13 +16,14 @@ class Query:
     service: str
     path: str
     parameters: dict[str, str]
-    # From the reply's JSON. It raises `NoMatch`, or whatever a reply of the wrong shape makes it raise.
+    # Makes the result from the reply's JSON. It raises `NoMatch`, or one of `MALFORMED` if the reply has the wrong
+    # shape.
     read: Callable[[Any], ToolResult]
     body: dict[str, Any] | None = None
 
 
 class NoMatch(Exception):
-    """The service works, and knows nothing of what the plan asked."""
+    """The service works, but has no answer to the plan's query."""
 
 
 def _fact(subject: str, kind: str) -> Query:
@@ -30,7 +31,7 @@ def _fact(subject: str, kind: str) -> Query:
 
 
 def _with(*keys: str) -> Callable[[Any], ToolResult]:
-    """The whole reply, which must have these keys."""
+    """Returns a reader that passes on the whole reply, and fails if one of these keys is missing."""
     return lambda reply: reply | {key: reply[key] for key in keys}
 
 
@@ -66,7 +67,7 @@ def location(city: Any) -> Query:
 
 def movie(movie_title: Any, movie_year: Any) -> Query:
     def read(reply: Any) -> ToolResult:
-        # OMDb reports its own faults, too, with status 200.
+        # OMDb reports its own failures with status 200 too. Only "not found" is an answer.
         if reply["Response"] != "True" and str(movie_title).strip() and "not found" not in reply["Error"]:
             raise ValueError
         keys = ("Title", "Year", "Genre", "Director", "Plot") if reply["Response"] == "True" else ()
@@ -85,7 +86,7 @@ def weather(lon: Any, lat: Any) -> Query:
 
 def wikipedia(text: Any) -> Query:
     def read(reply: Any) -> ToolResult:
-        # Errors come with status 200. Upstream gives no text for any, and here that holds where the search is to blame.
+        # Errors come with status 200. One that the search text caused gives an empty text, as in upstream.
         if "error" in reply and re.search(_WIKIPEDIA_DOWN, reply["error"]["code"]):
             raise ValueError
         hits = [] if "error" in reply else reply["query"]["search"]

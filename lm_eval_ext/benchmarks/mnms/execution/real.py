@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image
 
 from lm_eval_ext.benchmarks.mnms.execution.backend import ToolResult
-from lm_eval_ext.benchmarks.mnms.execution.models import API_PREFIX, MAX_NEW_TOKENS, Models
+from lm_eval_ext.benchmarks.mnms.execution.models import API_PREFIX, MAX_NEW_TOKENS, ToolModels
 from lm_eval_ext.benchmarks.mnms.execution.operations import OPERATIONS
 from lm_eval_ext.benchmarks.mnms.execution.outages import Outage
 from lm_eval_ext.benchmarks.mnms.execution.queries import QUERIES, chat
@@ -22,7 +22,7 @@ class RealTools:
         from lm_eval_ext.benchmarks.mnms.execution.services import Services
 
         require("augly", "tools", "Running the real tools of m&ms")
-        self.models = Models(models, device)
+        self.models = ToolModels(models, device)
         self.services = Services(endpoints, cache_folder() / "mnms-replies-1")
 
     def image(self, name: str, path: Path | None) -> Image.Image:
@@ -48,7 +48,7 @@ class RealTools:
 
 
 def load_real_tools(options: MnmsOptions) -> RealTools | None:
-    """None where the options ask for simulated tools."""
+    """Returns the real tools, or None if the options ask for simulated ones."""
     if options.tools == "real":
         return RealTools(options.tool_models, options.endpoints, options.tool_device)
     if options.tool_models or options.endpoints or options.tool_device:

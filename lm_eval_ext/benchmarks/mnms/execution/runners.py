@@ -21,7 +21,7 @@ WINDOW, STRIDE, MAX_QUESTION, MAX_ANSWER = 384, 128, 64, 15
 
 
 @dataclass(frozen=True)
-class Weights:
+class ToolWeights:
     # A folder, or a Hub id with an optional `@revision`.
     id: str
     chosen_device: str | None
@@ -36,12 +36,12 @@ class Weights:
         return kind.from_pretrained(name, revision=revision or None, **options)
 
     def pair(self, processor: str, model: str) -> tuple[Any, Any]:
-        """By the names of their classes in transformers."""
+        """Loads a processor and a model, given the names of their classes in transformers."""
         loaded = self.load(getattr(transformers, model)).float().to(self.device).eval()
         return self.load(getattr(transformers, processor)), loaded
 
 
-def text_generation(weights: Weights) -> Runner:
+def text_generation(weights: ToolWeights) -> Runner:
     tokenizer, model = weights.pair("AutoTokenizer", "AutoModelForCausalLM")
 
     def run(text: str) -> ToolResult:
@@ -57,7 +57,7 @@ def text_generation(weights: Weights) -> Runner:
     return run
 
 
-def text_summarization(weights: Weights) -> Runner:
+def text_summarization(weights: ToolWeights) -> Runner:
     tokenizer, model = weights.pair("AutoTokenizer", "AutoModelForSeq2SeqLM")
     room = getattr(model.config, "max_position_embeddings", None)
 
@@ -69,12 +69,12 @@ def text_summarization(weights: Weights) -> Runner:
     return run
 
 
-def text_classification(weights: Weights) -> Runner:
+def text_classification(weights: ToolWeights) -> Runner:
     tokenizer, model = weights.pair("AutoTokenizer", "AutoModelForSequenceClassification")
     return lambda text: _top_label(model, tokenizer(text, truncation=True, return_tensors="pt"))
 
 
-def image_classification(weights: Weights) -> Runner:
+def image_classification(weights: ToolWeights) -> Runner:
     processor, model = weights.pair("AutoImageProcessor", "AutoModelForImageClassification")
     return lambda image: _top_label(model, processor(images=image, return_tensors="pt"))
 
@@ -83,7 +83,7 @@ def _top_label(model: Any, inputs: Any) -> ToolResult:
     return {"text": model.config.id2label[model(**inputs.to(model.device)).logits.argmax().item()]}
 
 
-def question_answering(weights: Weights) -> Runner:
+def question_answering(weights: ToolWeights) -> Runner:
     tokenizer, model = weights.pair("AutoTokenizer", "AutoModelForQuestionAnswering")
 
     def run(text: str, question: str) -> ToolResult:
@@ -98,7 +98,7 @@ def question_answering(weights: Weights) -> Runner:
             inputs = {name: torch.tensor([values]) for name, values in _fields(window, tokenizer).items()}
             output = model(**{name: values.to(model.device) for name, values in inputs.items()})
             outside = torch.tensor([sequence != 1 for sequence in window.sequence_ids])
-            # The first token, which stands for "no answer", takes its share of the probability and is then barred.
+            # The first token stands for "no answer". It takes part in the softmax, but cannot be chosen.
             barred = outside & (torch.arange(len(outside)) > 0)
             starts, ends = (
                 logits[0].cpu().masked_fill(barred, -torch.inf).softmax(0).masked_fill(outside, 0)
@@ -118,12 +118,12 @@ def _fields(window: Any, tokenizer: Any) -> dict[str, list[int]]:
     return {name: fields[name] for name in tokenizer.model_input_names}
 
 
-def image_captioning(weights: Weights) -> Runner:
+def image_captioning(weights: ToolWeights) -> Runner:
     processor, model = weights.pair("AutoProcessor", "AutoModelForImageTextToText")
     return lambda image: _generated(processor, model, processor(images=image, return_tensors="pt"), max_new_tokens=20)
 
 
-def visual_question_answering(weights: Weights) -> Runner:
+def visual_question_answering(weights: ToolWeights) -> Runner:
     processor, model = weights.pair("AutoProcessor", "AutoModelForVisualQuestionAnswering")
 
     def run(image: Image.Image, question: str) -> ToolResult:
@@ -133,7 +133,7 @@ def visual_question_answering(weights: Weights) -> Runner:
     return run
 
 
-def speech_recognition(weights: Weights) -> Runner:
+def speech_recognition(weights: ToolWeights) -> Runner:
     import soundfile
     from scipy.signal import resample_poly
 
@@ -152,7 +152,7 @@ def _generated(processor: Any, model: Any, inputs: Any, **options: Any) -> ToolR
     return {"text": processor.batch_decode(output, skip_special_tokens=True)[0]}
 
 
-def character_recognition(weights: Weights) -> Runner:
+def character_recognition(weights: ToolWeights) -> Runner:
     if weights.id == "easyocr":
         import easyocr
 
@@ -166,7 +166,7 @@ def character_recognition(weights: Weights) -> Runner:
     return lambda image: {"text": ", ".join(getattr(engine(image), "txts", None) or ())}
 
 
-def object_detection(weights: Weights) -> Runner:
+def object_detection(weights: ToolWeights) -> Runner:
     processor, model = weights.pair("AutoImageProcessor", "AutoModelForObjectDetection")
 
     def run(image: Image.Image) -> ToolResult:
@@ -181,7 +181,7 @@ def object_detection(weights: Weights) -> Runner:
     return run
 
 
-def image_segmentation(weights: Weights) -> Runner:
+def image_segmentation(weights: ToolWeights) -> Runner:
     processor, model = weights.pair("AutoImageProcessor", "AutoModelForUniversalSegmentation")
 
     def run(image: Image.Image) -> ToolResult:
@@ -199,16 +199,16 @@ def image_segmentation(weights: Weights) -> Runner:
     return run
 
 
-def image_generation(weights: Weights) -> Runner:
+def image_generation(weights: ToolWeights) -> Runner:
     paint = _diffusion(weights, "AutoPipelineForText2Image")
     return lambda text: paint(prompt=text)
 
 
-def image_editing(weights: Weights) -> Runner:
+def image_editing(weights: ToolWeights) -> Runner:
     return _diffusion(weights, "AutoPipelineForImage2Image")
 
 
-def _diffusion(weights: Weights, kind: str) -> Runner:
+def _diffusion(weights: ToolWeights, kind: str) -> Runner:
     import diffusers
 
     dtype = torch.float16 if weights.device.startswith("cuda") else torch.float32
@@ -218,7 +218,7 @@ def _diffusion(weights: Weights, kind: str) -> Runner:
     return lambda **inputs: {"image": pipeline(**inputs, generator=torch.Generator().manual_seed(0)).images[0]}
 
 
-RUNNERS: dict[str, Callable[[Weights], Runner]] = {
+RUNNERS: dict[str, Callable[[ToolWeights], Runner]] = {
     "text generation": text_generation,
     "text summarization": text_summarization,
     "text classification": text_classification,

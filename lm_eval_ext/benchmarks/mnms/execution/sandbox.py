@@ -14,22 +14,22 @@ from lm_eval_ext.sources.syntax import syntax_tree
 if TYPE_CHECKING:
     from pydantic_monty import Monty
 
-# The time is the program's own, without that of its tools.
+# The time limit counts the program's own time, without that of the tools it calls.
 MAX_SECONDS = 2
 MAX_MEMORY_BYTES = 64 * 2**20
 MAX_PRINTED_BYTES = 2**20
 MAX_RECURSION = 100
-# Monty has these, and with them a program could import after all.
+# Monty provides these built-ins, with which a program could get around the ban on imports.
 FORBIDDEN_NAMES = {"__import__", "eval", "exec", "compile", "open"}
 
 
-class Broken(InputError):
+class SandboxUnavailable(InputError):
     """The sandbox cannot start. No plan is to blame, so this ends the run."""
 
 
 @contextmanager
 def solver(program: str, functions: Mapping[str, Callable[..., Any]]) -> Iterator[Callable[[], Any]]:
-    """Run the program's top level, and yield its `solve`. What the program raises is raised here."""
+    """Runs the program's top level, and yields its `solve` function. The program's errors are raised here."""
     workers = start()
     import pydantic_monty as monty
 
@@ -75,7 +75,7 @@ def _screened(program: str) -> str:
             raise PermissionError(f"a plan may not use {node.id}")
     if not any(isinstance(node, ast.FunctionDef) and node.name == "solve" for node in nodes):
         raise KeyError("solve")
-    # As upstream has it: `json` is at hand, and a `__main__` block does not run.
+    # As in upstream, `json` is already imported, and a `__main__` block does not run.
     body = (ast.unparse(node) for node in tree.body)
     return "\n".join(["import json", *(text for text in body if not text.startswith("if __name__ ==")), "None"])
 
@@ -88,6 +88,8 @@ def start() -> "Monty":
         # Counting processor time, where it can be counted, keeps a busy machine from failing a plan.
         pool = Monty(execution_clock="cpu" if sys.platform == "linux" else "wall", request_timeout=600).__enter__()
     except Exception as error:
-        raise Broken(f"The sandbox for code plans did not start ({error}). Reinstall pydantic-monty.") from error
+        raise SandboxUnavailable(
+            f"The sandbox for code plans did not start ({error}). Reinstall pydantic-monty."
+        ) from error
     atexit.register(pool.__exit__, None, None, None)
     return pool

@@ -30,7 +30,7 @@ RETRIES = 3
 BACKOFF_SECONDS = 1.0
 # After this many failures in a row, a service is left alone for a while instead of costing each plan its retries.
 MAX_FAILURES, REST_SECONDS = 3, 300
-# The service works and refuses this request.
+# These statuses mean that the service works but refuses the plan's arguments.
 PLAN_FAULTS = (400, 413, 414, 422)
 
 
@@ -131,7 +131,7 @@ class Services:
             raise Outage(f"the service {name} answered in an unknown form") from None
 
     def _credentials(self, name: str, key: str) -> tuple[dict[str, Any], dict[str, str]]:
-        """Headers and query parameters."""
+        """Returns the headers and the query parameters that carry the key."""
         if SERVICES[name].key == "RAPID_API_KEY":
             return {"X-RapidAPI-Key": key, "X-RapidAPI-Host": urlsplit(self.urls[name]).hostname}, {}
         if name == "openai":
@@ -141,7 +141,7 @@ class Services:
 
 @contextmanager
 def _quiet_urllib3() -> Iterator[None]:
-    """It logs addresses when it retries, and OMDb takes its key in the address."""
+    """Silences urllib3, which logs URLs when it retries. OMDb takes its key in the URL."""
     loggers = [logging.getLogger(f"urllib3.{name}") for name in ("connectionpool", "connection", "util.retry")]
 
     def drop(record: logging.LogRecord) -> bool:

@@ -14,7 +14,7 @@ from lm_eval_ext.benchmarks.mnms.tools import TOOLS
 
 SIZE = (128, 128)
 LABEL = "simulated object"
-# Outputs that are text by type, but which the next tool reads as numbers.
+# These tools have fixed outputs, because the next tool may read their text as numbers.
 FIXED: dict[str, ToolResult] = {
     "get location": {"lon": "12.5", "lat": "41.9"},
     "love calculator": {"number": "64", "message": "simulated verdict"},
@@ -62,7 +62,7 @@ _PAINTING: dict[str, Callable[..., Any]] = {
 
 
 def _operate(tool: str, arguments: dict[str, Any]) -> ToolResult:
-    """The real operation on a blank image. One that paints is only checked, so that a loop of them costs no time."""
+    """Runs the real operation on a blank image. Operations that paint are slow, so only their arguments are checked."""
     if tool in _PAINTING:
         _PAINTING[tool](**arguments)
         return {"image": arguments["image"]}

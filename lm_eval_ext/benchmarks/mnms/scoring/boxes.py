@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-# Left, top, width, height, cut to whole pixels as upstream does.
+# A box is its left, top, width and height, truncated to whole pixels as in upstream.
 Box: TypeAlias = tuple[int, int, int, int]
 
 MIN_OVERLAP = 0.5
@@ -21,13 +21,13 @@ class Detection(msgspec.Struct):
 
 
 def average_precision(gold: Any, predicted: Any) -> float:
-    """The mean over the gold's labels. Objects without a label and a box take no part."""
+    """Returns the mean average precision over the gold's labels. Objects that lack a label or a box are ignored."""
     wanted, given = _boxes(gold), _boxes(predicted)
     return fmean([_of_label(boxes, given.get(label, [])) for label, boxes in wanted.items()] or [0])
 
 
 def _boxes(objects: Any) -> dict[str, list[Box]]:
-    """By label, the surest first."""
+    """Returns the boxes by label, in order of falling confidence."""
     readable = []
     for entry in objects if isinstance(objects, list) else [objects]:
         try:

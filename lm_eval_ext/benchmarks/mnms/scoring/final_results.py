@@ -1,4 +1,4 @@
-"""Final results: what a predicted plan gave, against what the gold plan gave."""
+"""Compares the outputs of an executed plan with those of the gold plan."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ def gold_keys(gold: StoredResults) -> list[str]:
 
 
 def key_scores(gold: StoredResults, predicted: StoredResults | None, similarity: Compare) -> dict[str, float]:
-    """By kind of output in the gold, over all its nodes. What the prediction lacks scores 0."""
+    """Returns a score for each kind of output that the gold plan has. A kind that the prediction lacks scores 0."""
     return {
         key: _score(key, gold, predicted, similarity) if predicted and predicted.values(key) else 0.0
         for key in gold_keys(gold)
@@ -49,7 +49,7 @@ def _image_score(gold: StoredResults, path: Any, predicted: Image | None, simila
 
 
 def bleu(reference: Sequence[str], candidate: Sequence[str]) -> float:
-    """Unsmoothed, up to the order that the candidate is long enough for."""
+    """Returns unsmoothed sentence BLEU, with n-grams up to 4 words or the candidate's length."""
     if reference == candidate or not candidate:
         return float(reference == candidate)
     from nltk.translate.bleu_score import sentence_bleu

@@ -1,4 +1,4 @@
-"""Final-result scores of two whole results folders."""
+"""Grades a folder of executed plans against a folder of gold results."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +20,11 @@ from lm_eval_ext.sources.source import Source
 
 @dataclass(frozen=True)
 class Grades:
-    # One for each task, with a metric for each kind of output in its gold.
+    # There is one verdict for each request, with a metric for each kind of output in its gold.
     verdicts: list[Verdict]
     simulated: bool
     partial: bool
-    # What the reader should know, and to how many it applies.
+    # Maps each note for the summary to the number of cases that it applies to.
     notes: dict[str, int]
 
     def summary(self) -> list[str]:
@@ -57,7 +57,7 @@ def grade_folders(gold_location: Path, location: Path, similarity: Compare) -> G
         raise InputError(f"{location} holds no ID/result.json. Name the folder that `execute --to` wrote.")
     gold = {key: stored for key, stored in gold.items() if gold_keys(stored) and PLAIN_NAME.fullmatch(key)}
     set_aside = {key for key in gold if key in log and log[key]["res"] is None}
-    # As after --limit or a stopped run. Only a log tells a plan that never ran from one that failed.
+    # Plans may not have run because of --limit or a stopped run. Only a log tells them from plans that failed.
     not_run = gold.keys() - log.keys() - predicted.keys() if log else set()
     tasks = sorted(gold.keys() - set_aside - not_run, key=id_order)
     if not tasks:
@@ -82,5 +82,5 @@ def grade_folders(gold_location: Path, location: Path, similarity: Compare) -> G
 
 
 def write_scores(grades: Grades, path: Path) -> None:
-    """Upstream's CSV. The ids are plain names, so none needs quoting."""
+    """Writes upstream's CSV of scores. The ids are plain names, so none needs quoting."""
     write_text(path, "task_id,avg_score\n" + "".join(f"{one.id},{round(one.score, 4)}\n" for one in grades.verdicts))

@@ -14,7 +14,7 @@ IMAGE_MODEL = "apple/DFN5B-CLIP-ViT-H-14-378"
 
 @dataclass
 class ImageSimilarity:
-    """The model is loaded when two different images first meet."""
+    """Compares two images by their embeddings. The model is loaded only when two images first differ."""
 
     model: str = IMAGE_MODEL
     device: str | None = None
@@ -33,10 +33,10 @@ class ImageSimilarity:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        from lm_eval_ext.benchmarks.mnms.execution.runners import Weights
+        from lm_eval_ext.benchmarks.mnms.execution.runners import ToolWeights
 
         try:
-            return Weights(self.model, self.device).pair("AutoImageProcessor", "AutoModel")
+            return ToolWeights(self.model, self.device).pair("AutoImageProcessor", "AutoModel")
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Comparing images needs {self.model}, which could not be loaded: {error}\n"

@@ -1,4 +1,7 @@
-"""The official labels of a plan. Upstream writes nodes as code and reads each line alone; its quirks follow."""
+"""Makes the labels that the official metrics compare.
+
+As upstream does, it writes nodes as code and reads each line alone.
+"""
 
 import ast
 import re
@@ -15,25 +18,28 @@ _EMBEDDED = re.compile(r"<node-(\d+)>\.(\w+)")
 
 
 @dataclass(frozen=True)
-class Labels:
-    """One label for each step, or for each two steps in a row."""
+class PlanLabels:
+    """A plan's labels of each kind.
+
+    There is one for each step, and in `edge` one for each pair of consecutive steps.
+    """
 
     tool: list[str]
     argname: list[str]
     argvalue: list[str]
     edge: list[str]
-    # False for JSON that cannot be written as code, which then has no steps.
+    # This is False for JSON that cannot be written as code. Such a plan has no steps.
     valid: bool = True
 
 
-def labels(plan: Any, code: bool = False) -> Labels:
+def labels(plan: Any, code: bool = False) -> PlanLabels:
     try:
         text = str(plan) if code else _as_lines(plan)
     except MALFORMED:
-        return Labels([], [], [], [], valid=False)
+        return PlanLabels([], [], [], [], valid=False)
     steps = [step for line in text.split("\n") if (step := _step(line.strip()))]
     tools = [tool for tool, _ in steps]
-    return Labels(
+    return PlanLabels(
         tool=tools,
         argname=["--".join([tool, *(name for name, _ in arguments)]) for tool, arguments in steps],
         argvalue=["--".join([tool, *map("=".join, arguments)]) for tool, arguments in steps],
@@ -67,7 +73,7 @@ def _expression(value: Any) -> str:
 
 
 def _step(line: str) -> tuple[str, list[tuple[str, str]]] | None:
-    """The tool and its sorted keyword arguments, where the line's first assignment is `name = name(...)`."""
+    """Returns the tool and its sorted keyword arguments, if the line's first assignment is `name = tool(...)`."""
     if "=" not in line:
         return None
     try:

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, TypeAlias
 
 from lm_eval_ext.benchmarks.mnms.plans import Node
-from lm_eval_ext.benchmarks.mnms.scoring.labels import Labels, labels
+from lm_eval_ext.benchmarks.mnms.scoring.labels import PlanLabels, labels
 from lm_eval_ext.benchmarks.mnms.tools import FUNCTIONS, TOOLS
 from lm_eval_ext.metrics.plans.data_flow import PlanCall, calls, edges
 from lm_eval_ext.metrics.plans.f1 import RATIOS, Counts, overlap, ratios
@@ -18,10 +18,10 @@ PARAMETERS = {function: list(TOOLS[tool].arguments) for function, tool in FUNCTI
 
 @dataclass(frozen=True)
 class ParsedPlan:
-    """A plan as the official metrics see it, and as it really is."""
+    """A plan with its `labels` for the official metrics, and its `calls` for the data-flow metrics."""
 
     plan: Any
-    labels: Labels
+    labels: PlanLabels
     calls: set[PlanCall]
 
 
@@ -34,12 +34,15 @@ def read(plan: Any, code: bool = False) -> ParsedPlan:
 
 
 def best_match(plans: Iterable[Sequence[Node]], predicted: ParsedPlan) -> ParsedPlan:
-    """The first of the plans whose tools best match the prediction's."""
+    """Returns the first of the plans whose tools best match the prediction's."""
     return max(map(read, plans), key=lambda gold: ratios([overlap(gold.labels.tool, predicted.labels.tool)])["f1"])
 
 
 def tool_counts(gold: ParsedPlan, predicted: ParsedPlan) -> dict[str, Counts]:
-    """What `score` pools. A gold step that the official labels lose, as to a line break, counts on both sides."""
+    """Returns the counts by tool that `score` pools.
+
+    They include gold steps that the official labels lose to a line break.
+    """
     lost = {call.tool for call in gold.calls} - set(gold.labels.tool)
     regained = lost & {call.tool for call in predicted.calls}
     return _by_tool({*gold.labels.tool, *lost}, {*predicted.labels.tool, *regained})
@@ -51,7 +54,7 @@ def _by_tool(gold: set[str], predicted: set[str]) -> dict[str, Counts]:
 
 
 def official_metrics(pairs: Sequence[Pair]) -> dict[str, float]:
-    """As fractions, in the order of upstream's CSV."""
+    """Returns upstream's metrics as fractions, in the order of its CSV."""
     sides = [(gold.labels, predicted.labels) for gold, predicted in pairs]
     by_tool = defaultdict(list)
     for gold, predicted in sides:
@@ -69,7 +72,10 @@ def official_metrics(pairs: Sequence[Pair]) -> dict[str, float]:
 
 
 def flow_metrics(pairs: Sequence[Pair]) -> dict[str, float]:
-    """A metric is left out where neither side has anything for it to count."""
+    """Returns the data-flow metrics.
+
+    One is left out if neither gold nor predicted plans have anything for it to count.
+    """
     counts = {
         "flow_edge_f1": [overlap(edges(gold.calls), edges(predicted.calls)) for gold, predicted in pairs],
         "flow_argvalue_f1": [overlap(gold.calls, predicted.calls) for gold, predicted in pairs],
@@ -82,7 +88,7 @@ def as_percent(metrics: dict[str, float]) -> dict[str, float]:
 
 
 def _similarity(gold: Sequence[str], predicted: Sequence[str]) -> float:
-    """Twice the longest common subsequence, over the sum of the lengths."""
+    """Returns twice the length of the longest common subsequence, divided by the sum of the lengths."""
     row = [0] * (len(predicted) + 1)
     for wanted in gold:
         above, row = row, [0]

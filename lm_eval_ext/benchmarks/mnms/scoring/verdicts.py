@@ -1,4 +1,4 @@
-"""From answers to verdicts and metrics."""
+"""Turns the answers of a task into verdicts and metrics."""
 
 import json
 from collections import Counter
@@ -21,7 +21,7 @@ from lm_eval_ext.logs import log
 from lm_eval_ext.metrics.plans.f1 import Counts, ratios
 
 SIMULATED, REAL = "pass_rate_simulated", "pass_rate"
-# Of upstream's 16, these stand in the table. The results file has them all.
+# These of upstream's 16 metrics are shown in the table. The results file has them all.
 SHOWN = ("argname_f1", "argvalue_f1", "edge_f1", "plan_tool_accuracy")
 
 
@@ -32,13 +32,13 @@ def score_plans(
     alternatives: bool,
     executors: Mapping[str, Callable[[PlanningRequest, Any], ExecutionResult]],
 ) -> Scores:
-    """`executors` are by the name of the pass rate that each gives."""
+    """Scores the plans. `executors` maps the name of each pass rate to the function that runs a plan for it."""
     verdicts, first, best = [], [], []
     set_aside: Counter[str] = Counter()
     for request, answer in zip(requests, answers, strict=True):
-        outcomes = {name: run(request, answer["prediction"]) for name, run in executors.items()}
-        set_aside.update(str(outcome.error) for outcome in outcomes.values() if outcome.set_aside)
-        ran = {name: outcome for name, outcome in outcomes.items() if not outcome.set_aside}
+        executions = {name: run(request, answer["prediction"]) for name, run in executors.items()}
+        set_aside.update(str(execution.error) for execution in executions.values() if execution.set_aside)
+        ran = {name: execution for name, execution in executions.items() if not execution.set_aside}
         pair = None
         if request.plan:
             predicted = read(answer["prediction"], code)
@@ -69,7 +69,7 @@ def score_plans(
 def _verdict(
     request: PlanningRequest, answer: Mapping[str, Any], pair: Pair | None, ran: Mapping[str, ExecutionResult]
 ) -> Verdict:
-    passes = {name: float(outcome.error is None) for name, outcome in ran.items()}
+    passes = {name: float(execution.error is None) for name, execution in ran.items()}
     counts = tool_counts(*pair) if pair else None
     error, reason = _failure(answer, pair, counts or {}, ran.get(REAL, ran[SIMULATED]))
     plan = answer["prediction"]
@@ -89,7 +89,7 @@ def _verdict(
 
 
 def _failure(
-    answer: Mapping[str, Any], pair: Pair | None, counts: Mapping[str, Counts], outcome: ExecutionResult
+    answer: Mapping[str, Any], pair: Pair | None, counts: Mapping[str, Counts], execution: ExecutionResult
 ) -> tuple[str | None, str | None]:
     if not answer["parsed"]:
         return "unparsed", "No reply held a plan that could be parsed."
@@ -103,7 +103,7 @@ def _failure(
         lists = {"Missing": missing, "Needless": extra}
         kind = "wrong tool" if missing and extra else "missing tool" if missing else "needless tool"
         return kind, " ".join(f"{name}: {', '.join(tools)}." for name, tools in lists.items() if tools)
-    return ("execution", outcome.message) if outcome.error else (None, None)
+    return ("execution", execution.message) if execution.error else (None, None)
 
 
 def _shown(plan: Any) -> str:

@@ -1,1 +1,1 @@
-"""From answers to verdicts."""
+"""Scores the answers to choices, scene text, captions and dialogues."""

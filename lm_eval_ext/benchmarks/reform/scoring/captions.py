@@ -28,7 +28,7 @@ def _grams(text: str) -> Grams:
 
 
 def cider(pairs: Sequence[Pair]) -> list[float]:
-    """By caption. Words are weighed by their rarity among these references, so the corpus moves every score."""
+    """Returns each caption's CIDEr-D. N-grams weigh by their rarity in all references, so each score depends on all."""
     grams = cache(_grams)
     frequency = Counter(
         gram for _, references in pairs for gram in {g for text in references for order in grams(text) for g in order}
@@ -55,7 +55,7 @@ def cider(pairs: Sequence[Pair]) -> list[float]:
 
 
 def bleu(pairs: Sequence[Pair]) -> list[float]:
-    """Corpus BLEU-1 to BLEU-4."""
+    """Returns corpus BLEU-1 to BLEU-4."""
     matched, guessed = [0] * ORDERS, [0] * ORDERS
     reference_length = 0
     for caption, references in pairs:
@@ -70,7 +70,7 @@ def bleu(pairs: Sequence[Pair]) -> list[float]:
 
 
 def rouge_l(caption: str, references: Sequence[str]) -> float:
-    """The best precision and the best recall may come from different references. Each space splits."""
+    """Returns ROUGE-L from the best precision and the best recall, which may come from different references."""
     ours, others = caption.split(" "), [text.split(" ") for text in references]
     common = [common_length(ours, theirs) for theirs in others]
     precision = max(common) / len(ours)
@@ -86,7 +86,7 @@ def require_meteor() -> None:
 
 @cache
 def _meteor_process() -> Any:
-    """Java takes seconds to load its tables, so all datasets share one."""
+    """Returns the one METEOR process that all datasets share, since Java takes seconds to load its tables."""
     require_meteor()
     from pycocoevalcap.meteor.meteor import Meteor
 
@@ -95,7 +95,7 @@ def _meteor_process() -> Any:
 
 def meteor(pairs: Sequence[Pair]) -> float:
     def line(text: str) -> str:
-        """The program reads lines whose fields are parted by three bars."""
+        """Makes a text safe for METEOR, which reads lines whose fields are separated by three bars."""
         return " ".join(text.replace("|||", " ").encode(errors="replace").decode().split())
 
     references = {index: [line(text) for text in texts] for index, (_, texts) in enumerate(pairs)}

@@ -40,7 +40,7 @@ def normalise_kie(text: str) -> str:
 
 
 def is_correct_text(reply: str, gold: Sequence[str], key_information: bool) -> tuple[bool, bool]:
-    """Whether the reply is right, by the pack's rule and by upstream's."""
+    """Returns whether the reply is right by the pack's rule, and whether it is right by upstream's."""
     normalise, accepted = (normalise_kie, gold) if key_information else (normalise_ocr, [" ".join(gold)])
     return (
         any(_mended(reply, text, normalise) for text in accepted),
@@ -53,7 +53,7 @@ def _upstream(reply: str, gold: str, normalise: Callable[[str], str]) -> bool:
 
 
 def _mended(reply: str, gold: str, normalise: Callable[[str], str]) -> bool:
-    """Upstream's rule, unless it rejects the gold itself."""
+    """Applies upstream's rule, or a corrected one if upstream's would reject the gold text itself."""
     if _upstream(gold, gold, normalise):
         return _upstream(reply, gold, normalise)
     if not normalise(gold).strip():

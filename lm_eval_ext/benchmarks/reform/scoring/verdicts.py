@@ -1,4 +1,4 @@
-"""A verdict for every copy, with instability and the trend over a dialogue's rounds."""
+"""Gives a verdict for every variant, and measures instability and the trend over a dialogue's rounds."""
 
 import math
 import statistics
@@ -19,13 +19,13 @@ from lm_eval_ext.benchmarks.reform.scoring.scene_text import is_correct_text
 
 @dataclass(frozen=True)
 class _ScoredVariant:
-    """One scored copy."""
+    """A variant that counts towards the score, with its answer."""
 
     question: ReformQuestion
     answer: VariantAnswer
-    # On a question's first copy, so that each question counts once.
+    # Only a question's first variant carries its instability, so that each question counts once.
     instability: Mapping[str, float]
-    # Takes the rest of `Verdict`'s fields.
+    # Makes the verdict, given the fields that depend on the answer.
     verdict: partial[Verdict]
 
     @property
@@ -45,8 +45,8 @@ def score(
     return _with_trend(verdicts) if dataset.shape == "dialog" else Scores(verdicts)
 
 
-def entropy(meanings: Sequence[str]) -> float:
-    return math.fsum(count / len(meanings) * math.log(len(meanings) / count) for count in Counter(meanings).values())
+def entropy(texts: Sequence[str]) -> float:
+    return math.fsum(count / len(texts) * math.log(len(texts) / count) for count in Counter(texts).values())
 
 
 def _answered(dataset: Dataset, item: ReformItem, answers: Sequence[VariantAnswer]) -> Iterator[_ScoredVariant]:
@@ -55,7 +55,7 @@ def _answered(dataset: Dataset, item: ReformItem, answers: Sequence[VariantAnswe
         rounds[answer.round][answer.varies].append(answer)
     for round, question in enumerate(item.questions):
         instability = {
-            "instability" if varies is None else f"instability_{varies}": entropy([a.meaning for a in variants])
+            "instability" if varies is None else f"instability_{varies}": entropy([a.chosen_text for a in variants])
             for varies, variants in rounds[round].items()
             if len(variants) > 1
         }
@@ -87,7 +87,7 @@ def _judge_choice(each: _ScoredVariant) -> Verdict:
         parsed=index is not None,
         error=error or None,
         reason=f"The options, in this copy's order: {shown}" if error and shown else None,
-        reply=answer.meaning if isinstance(answer.prediction, int) else each.reply,
+        reply=answer.chosen_text if isinstance(answer.prediction, int) else each.reply,
         gold=each.question.gold[0] if answer.gold is None else answer.options[answer.gold],
     )
 
@@ -131,7 +131,7 @@ def _with_trend(verdicts: Sequence[Verdict]) -> Scores:
         by_round[verdict.round or 0].append(verdict.score)
     rounds = sorted(by_round)
     accuracy = [statistics.fmean(by_round[round]) for round in rounds]
-    # Flat accuracy has no correlation, and a single round no slope.
+    # Accuracy that is the same in every round has no correlation, and its slope counts as 0.
     varied = len(set(accuracy)) > 1
     metrics = {"round_slope": statistics.linear_regression(rounds, accuracy).slope if varied else 0.0}
     if varied:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Script:
     instructions: tuple[str, ...]
-    # The in-context exchange: a question with its options, and the answer.
+    # The in-context example, which is a question with its options and then the answer.
     example: tuple[str, ...] = ()
-    # For records that hold no question.
+    # The question that is asked if the records hold none.
     question: str = ""

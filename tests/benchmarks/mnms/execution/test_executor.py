@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lm_eval_ext.benchmarks.mnms.execution import executor
-from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
+from lm_eval_ext.benchmarks.mnms.execution.executor import PlanExecutor
 from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
 from lm_eval_ext.benchmarks.mnms.execution.simulated import SimulatedTools
@@ -15,7 +15,7 @@ FINE = program("return {0: count(objects=[1, 2])}")
 
 
 def run(plan):
-    return Workspace(SimulatedTools(), MEDIA).run(plan, "code" if isinstance(plan, str) else "json")
+    return PlanExecutor(SimulatedTools(), MEDIA).run(plan, "code" if isinstance(plan, str) else "json")
 
 
 @pytest.mark.parametrize(
@@ -53,17 +53,17 @@ def test_files_outside_the_media_folder_are_neither_read_nor_written(tmp_path, r
     (media / "link.jpg").symlink_to(secret)
     (tmp_path / "notes.txt").write_text("private")
     before = sorted(tmp_path.rglob("*"))
-    workspace = Workspace(RealTools({}, {}) if real else SimulatedTools(), Media(media))
+    executor = PlanExecutor(RealTools({}, {}) if real else SimulatedTools(), Media(media))
     calls = [
         ("image crop left", {"image": name}) for name in (str(secret), "../secret.jpg", "..\\secret.jpg", "link.jpg")
     ]
     calls += [("text generation", {"text": "../notes.txt"}), ("automatic speech recognition", {"audio": "/a.flac"})]
     for call in calls:
-        assert type(workspace.run(nodes(call), "json").error) is PermissionError
-        assert type(workspace.run(as_program(nodes(call)), "code").error) is PermissionError
+        assert type(executor.run(nodes(call), "json").error) is PermissionError
+        assert type(executor.run(as_program(nodes(call)), "code").error) is PermissionError
     hiding = program("try: image_crop_left(image='../secret.jpg')", "except OSError: pass")
     writing = program(f"open({str(tmp_path / 'new')!r}, 'w').write('x')")
-    assert [type(workspace.run(code, "code").error) for code in (hiding, writing)] == [PermissionError] * 2
+    assert [type(executor.run(code, "code").error) for code in (hiding, writing)] == [PermissionError] * 2
     assert sorted(tmp_path.rglob("*")) == before
 
 
@@ -83,8 +83,8 @@ def test_ordinary_python_runs(capsys):
         "except ValueError: total = count(objects=json.loads(json.dumps(labels)))",
         "return {'first': found, 'second': total}",
     )
-    outcome = run(code + "\nif __name__ == '__main__':\n    1 / 0")
-    assert (outcome.error, list(outcome.outputs), outcome.outputs["second"]) == (
+    execution = run(code + "\nif __name__ == '__main__':\n    1 / 0")
+    assert (execution.error, list(execution.outputs), execution.outputs["second"]) == (
         None,
         ["first", "second"],
         {"number": 1},
@@ -125,7 +125,7 @@ def test_a_plan_runs_alike_as_json_and_as_code(plan):
 
 @given(st.lists(st.fixed_dictionaries({"id": json_values, "name": json_values, "args": json_values})) | json_values)
 def test_json_that_is_no_plan_fails_without_raising(value):
-    assert Workspace(SimulatedTools(), MEDIA).run(value, "json").error
+    assert PlanExecutor(SimulatedTools(), MEDIA).run(value, "json").error
 
 
 @pytest.mark.parametrize("plan", [[], program("pass"), program("return {}"), program("return {0: {'text': 'done'}}")])
@@ -146,6 +146,8 @@ def test_a_plan_without_a_tool_does_not_pass(plan):
 )
 def test_simulated_painting_touches_no_pixel_and_refuses_what_the_real_tool_does(real_media, tool, arguments):
     plan = nodes((tool, {"image": "2329676.jpg", **arguments}))
-    real, simulated = (Workspace(t, Media(real_media)).run(plan, "json") for t in (RealTools({}, {}), SimulatedTools()))
+    real, simulated = (
+        PlanExecutor(t, Media(real_media)).run(plan, "json") for t in (RealTools({}, {}), SimulatedTools())
+    )
     assert simulated.message == real.message
     assert all(image.getbbox() is None for image in simulated.images.values())

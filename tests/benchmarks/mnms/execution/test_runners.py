@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
+from lm_eval_ext.benchmarks.mnms.execution.executor import PlanExecutor
 from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
 from lm_eval_ext.benchmarks.mnms.scoring.image_similarity import ImageSimilarity
@@ -28,16 +28,16 @@ STORY = (
 
 
 def run(media, *calls, **models):
-    outcome = Workspace(RealTools(STAND_INS | models, {}, "cpu"), Media(media)).run(nodes(*calls), "json")
-    assert outcome.error is None, outcome.message
-    return outcome
+    execution = PlanExecutor(RealTools(STAND_INS | models, {}, "cpu"), Media(media)).run(nodes(*calls), "json")
+    assert execution.error is None, execution.message
+    return execution
 
 
 def test_a_model_that_cannot_be_loaded_is_an_outage(tmp_path):
-    workspace = Workspace(RealTools({"text_classification": str(tmp_path)}, {}), Media())
-    outcome = workspace.run(nodes(("text classification", {"text": "fine"})), "json")
-    assert outcome.set_aside
-    assert "could not be loaded" in outcome.message
+    executor = PlanExecutor(RealTools({"text_classification": str(tmp_path)}, {}), Media())
+    execution = executor.run(nodes(("text classification", {"text": "fine"})), "json")
+    assert execution.set_aside
+    assert "could not be loaded" in execution.message
 
 
 @heavy
@@ -96,17 +96,17 @@ def detector(tmp_path):
 
 @heavy
 def test_detection_feeds_the_operations(real_media, detector):
-    outcome = run(
+    execution = run(
         real_media,
         ("object detection", {"image": PHOTO}),
         ("select object", {"objects": "<node-0>.objects", "object_name": "dog"}),
         ("image crop", {"image": "<node-0>.image", "object": "<node-1>.object"}),
         object_detection=detector,
     )
-    assert {"dog", "truck"} <= {found["label"] for found in outcome.outputs["0"]["objects"]}
-    left, top, right, bottom = outcome.outputs["1"]["object"]["bbox"]
+    assert {"dog", "truck"} <= {found["label"] for found in execution.outputs["0"]["objects"]}
+    left, top, right, bottom = execution.outputs["1"]["object"]["bbox"]
     assert (left, top, right, bottom) == pytest.approx((200, 140, 268, 285), abs=12)
-    assert outcome.images[outcome.outputs["2"]["image"]].size == pytest.approx((right - left, bottom - top), abs=1)
+    assert execution.images[execution.outputs["2"]["image"]].size == pytest.approx((right - left, bottom - top), abs=1)
 
 
 @heavy
@@ -130,7 +130,7 @@ def test_segmentation_with_random_weights(real_media, tmp_path):
         "size": {"shortest_edge": 224, "longest_edge": 448},
     }
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
-    outcome = run(
+    execution = run(
         real_media,
         ("image segmentation", {"image": PHOTO}),
         ("select object", {"objects": "<node-0>.objects", "object_name": "thing"}),
@@ -138,8 +138,8 @@ def test_segmentation_with_random_weights(real_media, tmp_path):
         image_segmentation=str(tmp_path),
     )
     # The one segment is the whole image, which therefore keeps its colour.
-    assert outcome.outputs["1"]["object"]["bbox"] == [0, 0, 493, 499]
-    before, after = (outcome.images[outcome.outputs[node]["image"]] for node in "02")
+    assert execution.outputs["1"]["object"]["bbox"] == [0, 0, 493, 499]
+    before, after = (execution.images[execution.outputs[node]["image"]] for node in "02")
     assert before.tobytes() == after.tobytes()
 
 
@@ -169,7 +169,7 @@ def test_generation_and_editing_with_random_weights(real_media, tmp_path):
         feature_extractor=None,
         requires_safety_checker=False,
     ).save_pretrained(tmp_path)
-    outcome = run(
+    execution = run(
         real_media,
         *(("image generation", {"text": prompt}) for prompt in "aab"),
         ("image crop", {"image": PHOTO, "object": {"bbox": [0, 0, 96, 64]}}),
@@ -177,7 +177,7 @@ def test_generation_and_editing_with_random_weights(real_media, tmp_path):
         image_generation=str(tmp_path),
         image_editing=str(tmp_path),
     )
-    first, same, other, cropped, edited = (outcome.images[result["image"]] for result in outcome.outputs.values())
+    first, same, other, cropped, edited = (execution.images[result["image"]] for result in execution.outputs.values())
     assert first.tobytes() == same.tobytes() != other.tobytes()
     assert edited.size == cropped.size
     assert edited.tobytes() != cropped.tobytes()

@@ -10,14 +10,14 @@ import pytest
 
 from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.mnms.execution import services
-from lm_eval_ext.benchmarks.mnms.execution.executor import Workspace
+from lm_eval_ext.benchmarks.mnms.execution.executor import PlanExecutor
 from lm_eval_ext.benchmarks.mnms.execution.media import Media
 from lm_eval_ext.benchmarks.mnms.execution.real import RealTools
 from lm_eval_ext.catalog import load_task
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.samples import write_lines
-from lm_eval_ext.runner.saved import score_saved, write_results
-from support.mnms import nodes, play, program
+from lm_eval_ext.results.writing import write_results
+from lm_eval_ext.runner.saved import score_saved
+from support.mnms import nodes, play, program, write_lines
 
 KEY = "not-a-real-key"
 WREN = nodes(("wikipedia simple search", {"text": "wren"}))
@@ -88,8 +88,8 @@ def server(monkeypatch):
         server.shutdown()
 
 
-def workspace(server):
-    return Workspace(RealTools({"text generation": "openai:some-model"}, server.endpoints), Media())
+def executor(server):
+    return PlanExecutor(RealTools({"text generation": "openai:some-model"}, server.endpoints), Media())
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def workspace(server):
     ],
 )
 def test_each_tool_reads_its_service_once(server, tmp_path, tool, arguments, expected):
-    first, again = (workspace(server).run(nodes((tool, arguments)), "json") for _ in range(2))
+    first, again = (executor(server).run(nodes((tool, arguments)), "json") for _ in range(2))
     assert first.error is None
     assert expected.items() <= first.outputs["0"].items()
     assert (again.outputs, len(server.calls)) == (first.outputs, 1)
@@ -125,40 +125,40 @@ def test_each_tool_reads_its_service_once(server, tmp_path, tool, arguments, exp
     ],
 )
 def test_a_bad_argument_is_the_plans_fault(server, call):
-    assert type(workspace(server).run(nodes(call), "json").error) is ValueError
+    assert type(executor(server).run(nodes(call), "json").error) is ValueError
     assert "numbers" not in server.calls
 
 
 def test_a_passing_fault_is_retried(server, monkeypatch):
     monkeypatch.setattr(services, "TIMEOUT_SECONDS", (5, 0.5))
     server.faults += [(503, "busy"), "hang"]
-    assert workspace(server).run(YEAR, "json").error is None
+    assert executor(server).run(YEAR, "json").error is None
     assert len(server.calls) >= 3
 
 
 @pytest.mark.parametrize("fault", [(500, "down"), (404, "gone"), (302, ""), (200, "<html>"), (200, {"message": "new"})])
 def test_a_dead_service_is_set_aside_left_alone_and_not_cached(server, fault):
     server.faults += [fault] * 99
-    tools = workspace(server)
+    tools = executor(server)
     assert all(tools.run(YEAR, "json").set_aside for _ in range(services.MAX_FAILURES + 2))
     assert server.calls == ["numbers"] * services.MAX_FAILURES * (1 + services.RETRIES * (fault[0] == 500))
     server.faults.clear()
-    assert workspace(server).run(YEAR, "json").error is None
+    assert executor(server).run(YEAR, "json").error is None
 
 
 def test_a_key_reaches_no_message_or_log(server, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("OMDB_API_KEY", "another-secret")
     server.faults += [(503, "busy")]
-    outcome = workspace(server).run(MOVIE, "json")
-    assert outcome.message == "Outage: the service omdb answered HTTP 401"
+    execution = executor(server).run(MOVIE, "json")
+    assert execution.message == "Outage: the service omdb answered HTTP 401"
     assert "another-secret" not in caplog.text
 
 
 def test_a_program_cannot_hide_an_outage(server, monkeypatch):
     monkeypatch.delenv("RAPID_API_KEY")
-    outcome = workspace(server).run(program("try: get_year_fact(year=1)", "except Exception: pass"), "code")
-    assert (outcome.set_aside, str(outcome.error), server.calls) == (True, "RAPID_API_KEY is not set", [])
+    execution = executor(server).run(program("try: get_year_fact(year=1)", "except Exception: pass"), "code")
+    assert (execution.set_aside, str(execution.error), server.calls) == (True, "RAPID_API_KEY is not set", [])
 
 
 def test_a_missing_key_is_not_charged_to_the_model(server, monkeypatch, tmp_path):
@@ -168,7 +168,7 @@ def test_a_missing_key_is_not_charged_to_the_model(server, monkeypatch, tmp_path
     task = load_task("mnms_json", options | {"data_dir": write_lines(tmp_path / "own.jsonl", rows)})
     items = sorted(task.items, key=lambda item: item.id)
     answers = [play(task.converse(item, RunContext()), [json.dumps({"nodes": item.plan})])[0] for item in items]
-    scores = task.score(items, answers)
+    scores = task.score(items, answers, {})
     assert [answer["feedback_types"] for answer in answers] == [[], []]
     assert [verdict.metrics.get("pass_rate") for verdict in scores.verdicts] == [None, 1]
     assert scores.metrics["set_aside"] == 0.5
@@ -187,7 +187,7 @@ def test_a_missing_key_is_not_charged_to_the_model(server, monkeypatch, tmp_path
 )
 def test_an_error_with_status_200_is_an_outage_unless_the_plan_caused_it(server, plan, reply, down):
     server.faults.append((200, reply))
-    first, again = (workspace(server).run(plan, "json") for _ in range(2))
+    first, again = (executor(server).run(plan, "json") for _ in range(2))
     assert first.set_aside == down
     assert bool(again.outputs["0"]["text"]) == down
 

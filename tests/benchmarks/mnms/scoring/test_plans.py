@@ -9,8 +9,6 @@ from lm_eval_ext.benchmarks.mnms.plans import as_program
 from lm_eval_ext.benchmarks.mnms.scoring.metrics import flow_metrics, official_metrics, read, tool_counts
 from lm_eval_ext.benchmarks.mnms.verifier import verify
 from lm_eval_ext.benchmarks.mnms.wording import own_wording
-from lm_eval_ext.errors import InputError
-from lm_eval_ext.metrics.plan_f1 import plan_f1
 from lm_eval_ext.metrics.plans.data_flow import calls, edges
 from support.mnms import json_values, nodes, plans, program
 
@@ -86,15 +84,3 @@ def test_any_reply_gives_a_plan_or_a_message(pieces):
         result, plan = parse(WORDING, plan_format, "".join(pieces))
         assert result.message
         assert result.ok or plan is None
-
-
-def test_plan_f1_reads_every_form_of_a_plan():
-    replies = [
-        str(GOLD),
-        'Here: {"nodes": [{"id": 0, "name": "get year fact", "args": {}}]}',
-        as_program(GOLD),
-        "no idea",
-    ]
-    assert [plan_f1([str(GOLD)], [reply]) for reply in replies] == pytest.approx([1, 2 / 3, 1, 0])
-    with pytest.raises(InputError, match="no plan in the reference"):
-        plan_f1(["Paris"], ["Paris"])

@@ -1,4 +1,4 @@
-"""`custom_judge` as whole processes, on generated rows. With `--judge MODEL`, a local judge alone."""
+"""Times `custom_judge` as whole processes on generated rows. With `--judge MODEL` it times only a local judge."""
 
 import argparse
 import json
@@ -7,12 +7,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.processes import print_table, timed
-from lm_eval_ext.sources.source import locate
+from lm_eval_ext.benchmarks.custom import BENCHMARK
 
 
 def write_rows(path: Path, count: int) -> Path:
-    """Instructions of 20 words, and references and responses of 40, drawn from the sample's words."""
-    sample = (locate("custom", "sample").root / "test.jsonl").read_text(encoding="utf-8")
+    """Writes instructions of 20 words, and references and responses of 40, all drawn from the sample's words."""
+    sample = (BENCHMARK.locate("sample").root / "test.jsonl").read_text(encoding="utf-8")
     words = " ".join(text for line in sample.splitlines() for text in json.loads(line).values()).split()
     draw = random.Random(count).choices
     lengths = {"instruction": 20, "output": 40, "response": 40}

@@ -10,13 +10,13 @@ from lm_eval_ext.sources.source import cache_folder
 
 
 def fenced(prompt, name):
-    """The task, reference or answer in a judge's prompt."""
+    """Returns the task, reference or answer in a judge's prompt."""
     found = re.search(rf"<{name}-(\w{{12}})>\n(.*)\n</{name}-\1>", prompt, re.DOTALL)
     return found and found[2]
 
 
 def strict(prompt):
-    """100 for the reference itself, else 20."""
+    """Rates an answer 100 if it equals the reference, and otherwise 20."""
     return json.dumps({"rating": 100 if fenced(prompt, "answer") == fenced(prompt, "reference") else 20})
 
 
@@ -52,7 +52,7 @@ def chat_server(script=strict, refuse=lambda body, headers: None):
 
 
 def use_own_cache(monkeypatch, folder):
-    """An empty cache for the pack, but for the index of lm-eval's tasks, which is slow to build."""
+    """Gives the pack an empty cache, except for the index of lm-eval's tasks, which is slow to build."""
     index = cache_folder() / "task-index-1"
     index.mkdir(parents=True, exist_ok=True)
     folder.mkdir(exist_ok=True)

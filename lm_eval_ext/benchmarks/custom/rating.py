@@ -6,8 +6,8 @@ from lm_eval_ext.api import Conversation, Message, Prompt, RunContext, ask
 from lm_eval_ext.benchmarks.custom.questions import CustomItem
 from lm_eval_ext.sources.digests import digest
 
-# The fence, a digest that ends every tag, differs by answer. It comes last, so
-# that all prompts share as long a prefix as they can.
+# The fence is a digest that ends every tag, and it differs for each answer.
+# It comes last, so that all prompts share as long a prefix as they can.
 RULES = """\
 You grade one answer against a reference answer that is known to be right.
 

@@ -95,7 +95,7 @@ def test_bad_input_is_refused_with_its_line(tmp_path, name, content, message):
 
 def test_a_folder_gives_its_one_file_or_the_one_named_test(tmp_path):
     def size():
-        return len(catalog.load_task("custom_judge", {"data_dir": str(tmp_path)})[0].items)
+        return len(catalog.load_task("custom_judge", {"data_dir": str(tmp_path)}).items)
 
     for name in ("val.json", "._val.json", "README.txt"):
         (tmp_path / name).write_text(json.dumps(ROWS))

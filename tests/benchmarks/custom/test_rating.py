@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lm_eval_ext.api import Reply, RunContext, drive
-from lm_eval_ext.benchmarks.custom.questions import Item, Question
+from lm_eval_ext.benchmarks.custom.questions import CustomItem, CustomQuestion
 from lm_eval_ext.benchmarks.custom.rating import REQUEST, SCHEMA, judge_prompt, rate, read_rating
 from support.judges import fenced
 
-ITEM = Item("a", Question("Add up.", "2, 3"), "5")
+ITEM = CustomItem("a", CustomQuestion("Add up.", "2, 3"), "5")
 FORMS = [
     *('{{"rating": {}}}', '```json\n{{"rating": "{}"}}\n```', '{{\n  "rating": {}\n}}', "{}", " {}.\n", "{}%"),
     *("**{}**", "{}/100", "Rating: {}", "**Score:** {} / 100", "The rating is {}.", "I give it {} out of 100."),

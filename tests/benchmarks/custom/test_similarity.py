@@ -1,6 +1,6 @@
 import pytest
 
-from lm_eval_ext.benchmarks.custom.similarity import EMBEDDERS, closeness, exact_match, word_overlap
+from lm_eval_ext.benchmarks.custom.similarity import EMBEDDERS, embedding_similarity, exact_match, word_overlap
 from lm_eval_ext.sources.hub import model_folder
 
 
@@ -30,7 +30,9 @@ def test_rouge_l_counts_words_in_any_script(answer, reference, f1):
 
 def test_the_default_embedder_sees_meaning_across_languages():
     answers = ["The coffee is ready.", "Der Kaffee ist fertig.", "Trains run hourly.", ""]
-    same, translated, other, empty = closeness(answers, answers[:1] * 4, model_folder(EMBEDDERS["multilingual"]))
+    same, translated, other, empty = embedding_similarity(
+        answers, answers[:1] * 4, model_folder(EMBEDDERS["multilingual"])
+    )
     assert same == pytest.approx(1, abs=1e-5)
     assert translated > 0.9
     assert other < 0.3

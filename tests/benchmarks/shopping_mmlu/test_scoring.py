@@ -4,25 +4,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lm_eval_ext.benchmarks.shopping_mmlu.items import CHOICE, Item
-from lm_eval_ext.benchmarks.shopping_mmlu.scoring import RULES, Mode, mark_all
+from lm_eval_ext.benchmarks.shopping_mmlu.items import CHOICE, ShoppingItem
+from lm_eval_ext.benchmarks.shopping_mmlu.scoring import RULES, ScoringMode, score_replies
 from lm_eval_ext.runner.saved import score_saved
 
 
 def item(metric, gold, choices=()):
-    return Item("0", "task", CHOICE, metric, "", gold, choices)
+    return ShoppingItem("0", "task", CHOICE, metric, "", gold, choices)
 
 
-def mark(metric, gold, reply, task_wise=False):
-    return RULES[metric](item(metric, gold), reply, Mode(task_wise))
+def scored(metric, gold, reply, task_wise=False):
+    return RULES[metric](item(metric, gold), reply, ScoringMode(task_wise))
 
 
 @pytest.mark.parametrize(("column", "task_wise"), [("expected", False), ("expected_task_wise", True)])
 def test_every_golden_score(golden, column, task_wise):
     vectors = golden("scores.jsonl")
-    marks = mark_all([item(v["metric"], v["gold"]) for v in vectors], [v["response"] for v in vectors], Mode(task_wise))
-    assert len(marks) == 529
-    for vector, found in zip(vectors, marks, strict=True):
+    scores = score_replies(
+        [item(v["metric"], v["gold"]) for v in vectors], [v["response"] for v in vectors], ScoringMode(task_wise)
+    )
+    assert len(scores) == 529
+    for vector, found in zip(vectors, scores, strict=True):
         expected = vector[column]
         assert 0 <= found.score <= 1, vector
         if isinstance(expected, dict):
@@ -39,8 +41,8 @@ def test_every_golden_score(golden, column, task_wise):
 def test_golden_letter_choices(golden):
     vectors = golden("letter_choices.jsonl")
     items = [item("accuracy", vector["gold"], () if vector.get("rating") else tuple("wxyz")) for vector in vectors]
-    marks = mark_all(items, [vector["response"] for vector in vectors], Mode(task_wise=True, letters=True))
-    assert [found.score for found in marks] == [vector["expected_task_wise"] for vector in vectors]
+    scores = score_replies(items, [vector["response"] for vector in vectors], ScoringMode(task_wise=True, letters=True))
+    assert [found.score for found in scores] == [vector["expected_task_wise"] for vector in vectors]
 
 
 def test_golden_whole_runs(golden, real, tmp_path):
@@ -60,15 +62,15 @@ def test_golden_whole_runs(golden, real, tmp_path):
 
 
 def test_repeats_and_wrapped_indices_are_not_paid():
-    repeated = mark("ndcg", [1, 0, 0, 0, 0], "1,1,1,1,1")
+    repeated = scored("ndcg", [1, 0, 0, 0, 0], "1,1,1,1,1")
     assert (repeated.score, repeated.upstream) == pytest.approx((1, 2.9485), abs=1e-4)
-    wrapped = mark("ndcg", [0, 0, 0, 0, 1], "0")
+    wrapped = scored("ndcg", [0, 0, 0, 0, 1], "0")
     assert (wrapped.score, wrapped.upstream) == (0, 1)
 
 
 @given(st.permutations(range(1, 6)), st.lists(st.sampled_from([0, 0.01, 0.1, 1]), min_size=5, max_size=5))
 def test_a_proper_ranking_scores_as_upstream(order, gains):
-    found = mark("ndcg", gains, ", ".join(map(str, order)))
+    found = scored("ndcg", gains, ", ".join(map(str, order)))
     assert found.score == pytest.approx(found.upstream)
 
 
@@ -82,14 +84,14 @@ def test_a_proper_ranking_scores_as_upstream(order, gains):
     ],
 )
 def test_a_gold_answer_never_fails_against_itself(metric, gold, reply):
-    found = mark(metric, gold, reply)
+    found = scored(metric, gold, reply)
     assert found.score == pytest.approx(1)
     assert found.upstream < 1
-    assert mark(metric, gold, "blue").score == 0
+    assert scored(metric, gold, "blue").score == 0
 
 
 @given(st.text() | st.text("0123456789, \n-_"), st.booleans())
 def test_any_reply_scores_within_range(reply, task_wise):
     golds = {"accuracy": 1, "hit rate@3": [1, 2], "ndcg": [1, 0.1, 0], "micro f1": ["1"]}
     for metric in RULES:
-        assert 0 <= mark(metric, golds.get(metric, "1, 2 and 3 more"), reply, task_wise).score <= 1
+        assert 0 <= scored(metric, golds.get(metric, "1, 2 and 3 more"), reply, task_wise).score <= 1

@@ -9,22 +9,21 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from lm_eval_ext import catalog
-from lm_eval_ext.benchmarks.shopping_mmlu import upstream
+from lm_eval_ext.benchmarks.shopping_mmlu import BENCHMARK, upstream
 from lm_eval_ext.cli.main import main
 from lm_eval_ext.sources.download import Pin
-from lm_eval_ext.sources.source import locate
 from support.loopback import serving
 
 
 def test_a_fetched_folder_runs_moved_read_only_and_offline(tmp_path, monkeypatch, tiny_model):
-    archive = Path(shutil.make_archive(tmp_path / "data", "zip", locate("shopping_mmlu", "sample").root)).read_bytes()
+    archive = Path(shutil.make_archive(tmp_path / "data", "zip", BENCHMARK.sample)).read_bytes()
     monkeypatch.setenv("LM_EVAL_EXT_CACHE", str(tmp_path / "cache"))
     with serving(lambda handler: handler.send(archive)) as address:
         monkeypatch.setattr(
             upstream, "ARCHIVE", Pin(address, "data.zip", f"sha256:{hashlib.sha256(archive).hexdigest()}")
         )
         monkeypatch.setattr(upstream, "SCRIPTS", ())
-        assert catalog.load_task("shopping_mmlu_skill2")[0].provenance.official_data
+        assert catalog.load_task("shopping_mmlu_skill2").provenance.official_data
         assert CliRunner().invoke(main, ["fetch", "shopping_mmlu", "--to", tmp_path / "fetched"]).exit_code == 0
     moved = (tmp_path / "fetched").rename(tmp_path / "moved")
     subprocess.run(["chmod", "-R", "a-w", moved], check=True)
@@ -42,12 +41,12 @@ def test_a_fetched_folder_runs_moved_read_only_and_offline(tmp_path, monkeypatch
 
 
 def test_some_of_the_official_task_files_make_no_official_total(tmp_path, monkeypatch):
-    data = shutil.copytree(locate("shopping_mmlu", "sample").root, tmp_path / "data")
+    data = shutil.copytree(BENCHMARK.sample, tmp_path / "data")
     archive = Path(shutil.make_archive(data, "zip", data)).read_bytes()
     monkeypatch.setattr(upstream, "ARCHIVE", Pin("", "data.zip", f"sha256:{hashlib.sha256(archive).hexdigest()}"))
 
     def official():
-        return catalog.load_task("shopping_mmlu_taskwise", {"data_dir": tmp_path})[0].provenance.official_data
+        return catalog.load_task("shopping_mmlu_taskwise", {"data_dir": tmp_path}).provenance.official_data
 
     assert official()
     shutil.rmtree(data / "ranking")

@@ -3,21 +3,34 @@ import json
 import shutil
 
 import pytest
+from lm_eval.tasks import TaskManager
+from transformers import AutoTokenizer
 
 from lm_eval_ext import catalog
-from lm_eval_ext.api import RunContext
+from lm_eval_ext.api import RunContext, drive
+from lm_eval_ext.benchmarks.shopping_mmlu import BENCHMARK
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.source import locate
 from support.scripted import ScriptedLM
 
-SAMPLE = locate("shopping_mmlu", "sample").root
+SAMPLE = BENCHMARK.sample
 ROW = {"input_field": "q", "output_field": 1, "task_name": "t", "task_type": "multiple-choice", "metric": "accuracy"}
 
 
-def prompts(task, options, **setup):
-    exam, _ = catalog.load_task(f"shopping_mmlu_{task}", options)
-    exam.begin(exam.items, RunContext(**setup))
-    return {item.id: next(exam.converse(item, RunContext(**setup)))[0] for item in exam.items}
+def prepared(name, options, **flags):
+    task = catalog.load_task(f"shopping_mmlu_{name}", options)
+    return task, RunContext(**flags, prepared=drive(task.prepare(task.items, RunContext(**flags)), list))
+
+
+def prompts(name, options, **flags):
+    task, context = prepared(name, options, **flags)
+    return {item.id: next(task.converse(item, context))[0] for item in task.items}
+
+
+def own_task(folder, name, doc_to_text):
+    """Writes a task file `mine` that includes the pack's and replaces its prompt."""
+    config = {"include": str(catalog.pack_files()[name]), "task": "mine", "doc_to_text": doc_to_text}
+    (folder / "mine.yaml").write_text(json.dumps(config))
+    return TaskManager(include_path=str(folder), include_defaults=False)
 
 
 def skill_folder(folder, *rows):
@@ -80,9 +93,9 @@ def test_fewshot_never_shows_an_item_its_own_question(tmp_path):
 def test_perfect_replies_score_one_in_both_modes(evaluate, options):
     options = {"data_dir": "sample", **options}
     golds = {}
-    for task in ("skill1", "skill2", "skill3", "skill4", "taskwise"):
-        exam, _ = catalog.load_task(f"shopping_mmlu_{task}", options)
-        golds |= {exam.format.text(item): exam.format.gold(item) for item in exam.items}
+    for name in ("skill1", "skill2", "skill3", "skill4", "taskwise"):
+        task, context = prepared(name, options)
+        golds |= {context.prepared.format.text(item): context.prepared.format.gold(item) for item in task.items}
     model = ScriptedLM(golds.__getitem__)
     rows = evaluate(model, ["shopping_mmlu", "shopping_mmlu_taskwise"], metadata={"shopping_mmlu": options})["results"]
     assert len(rows) == 1 + 4 + 1 + 2 * 13
@@ -105,8 +118,8 @@ def test_an_archive_reads_as_its_folder(tmp_path):
 
 
 def test_a_limit_samples_the_tasks_evenly(real):
-    exam, _ = catalog.load_task("shopping_mmlu_skill1", {"data_dir": real})
-    assert len({item.task for item in exam.items[:18]}) == 18
+    task = catalog.load_task("shopping_mmlu_skill1", {"data_dir": real})
+    assert len({item.task for item in task.items[:18]}) == 18
 
 
 @pytest.mark.parametrize(
@@ -129,3 +142,51 @@ def test_a_missing_extra_is_named_before_the_model_loads(evaluate, tmp_path, mon
     options = skill_folder(tmp_path, {**ROW, "metric": "jp-bleu", "output_field": "赤いシャツ"})
     with pytest.raises(InputError, match=r"pip install '\.\[ja\]'"):
         evaluate("no-such-model", "shopping_mmlu_skill1", metadata=options)
+
+
+def test_each_kind_of_question_gets_upstreams_token_limit():
+    def limits(name):
+        task, context = prepared(name, {"data_dir": "sample"})
+        return {(item.kind, next(task.converse(item, context))[0].max_tokens) for item in task.items}
+
+    others = {"retrieval": 15, "ranking": 20, "named_entity_recognition": 20, "generation": 128}
+    assert limits("taskwise") == {("multiple_choice", 4), *others.items()}
+    assert limits("skill1") | limits("skill3") == {("multiple_choice", 1), *((kind, 100) for kind in others)}
+
+
+def test_data_files_without_a_task_file_run_under_their_own_names(tmp_path):
+    skill_folder(tmp_path, ROW)
+    (tmp_path / "skills/skill1.json").rename(tmp_path / "skills/skill5_mine.json")
+    assert prompts("skill5", {"data_dir": tmp_path})["skill5_mine/0"].max_tokens == 1
+    assert prompts("review_phrase_extraction", {"data_dir": "sample"})["review_phrase_extraction/0"].max_tokens == 128
+
+
+@pytest.mark.parametrize("name", ["skill1", "commonsense", "review_rating_prediction", "pt_name_explain", "taskwise"])
+def test_docs_have_the_fields_that_the_task_file_lists(name):
+    task = catalog.load_task(f"shopping_mmlu_{name}", {"data_dir": "sample"})
+    fields = catalog.definition(f"shopping_mmlu_{name}").metadata.fields
+    assert {field for item in task.items for field in task.doc(item)} == set(fields)
+
+
+def test_a_task_files_prompt_replaces_all_wording_in_examples_too(evaluate, tmp_path):
+    options = skill_folder(tmp_path, {**ROW, "input_field": "Tea?"}, {**ROW, "input_field": "Jam?", "output_field": 2})
+    manager = own_task(tmp_path, "shopping_mmlu_skill1", "{{task_type}}: {{input_field}}")
+    model = ScriptedLM(lambda _: "1")
+    results = evaluate(model, "mine", task_manager=manager, metadata=options, num_fewshot=1)
+    assert sorted(model.prompts) == [
+        "multiple-choice: Jam? 2\n\nmultiple-choice: Tea?",
+        "multiple-choice: Tea? 1\n\nmultiple-choice: Jam?",
+    ]
+    assert results["results"]["mine"]["score,none"] == 0.5
+
+
+def test_a_task_files_prompt_is_the_only_turn_of_a_chat(evaluate, tmp_path, tiny_model):
+    (tmp_path / "multiple_choice").mkdir()
+    rows = "question,choices,answer\nWhich is hot?,\"['ice', 'tea', 'snow', 'hail']\",1\n"
+    (tmp_path / "multiple_choice/commonsense_dataset.csv").write_text(rows)
+    manager = own_task(tmp_path, "shopping_mmlu_commonsense", "{{question}} {{choices | join('/')}}")
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+    model = ScriptedLM(lambda _: "1", tokenizer)
+    evaluate(model, "mine", task_manager=manager, metadata={"data_dir": str(tmp_path)}, apply_chat_template=True)
+    turn = {"role": "user", "content": "Which is hot? ice/tea/snow/hail"}
+    assert model.prompts == [tokenizer.apply_chat_template([turn], tokenize=False, add_generation_prompt=True)]

@@ -3,10 +3,13 @@ import json
 import statistics
 
 import pytest
+from lm_eval.tasks import TaskManager
 from transformers import AutoTokenizer
 
+from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.runner.saved import score_saved, write_results
+from lm_eval_ext.results.writing import write_results
+from lm_eval_ext.runner.saved import score_saved
 from support.judges import chat_server, fenced, strict, use_own_cache
 from support.scripted import ScriptedLM
 
@@ -167,7 +170,7 @@ def test_a_missing_embedder_is_found_before_any_rating_is_paid_for(run, tmp_path
         raise InputError("no embedder")
 
     path = saved(run(log_samples=True), tmp_path)
-    monkeypatch.setattr("lm_eval_ext.benchmarks.custom.exam.model_folder", missing)
+    monkeypatch.setattr("lm_eval_ext.benchmarks.custom.task.model_folder", missing)
     with chat_server() as (judge, received), pytest.raises(InputError, match="no embedder"):
         score_saved("custom_judge", path, judge | {"embedder": "english"})
     assert "Mars" not in json.dumps(received)
@@ -177,3 +180,34 @@ def test_half_a_character_never_reaches_the_judge(run):
     with chat_server() as (judge, received):
         run(judge, ScriptedLM(lambda _: "Mars \ud83d"))
     assert fenced(received[-1]["messages"][-1]["content"], "answer") == "Mars ?"
+
+
+def test_answers_get_the_token_limit_of_the_task_file(run):
+    model = student()
+    run(model=model)
+    assert {settings["max_gen_toks"] for wave in model.waves for _, settings in wave} == {1024}
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_task_files_prompt_replaces_all_wording(evaluate, tmp_path, tiny_model, chat):
+    (tmp_path / "test.json").write_text(json.dumps(ROWS[2:3]))
+    include = str(catalog.pack_files()["custom_judge"])
+    config = {"include": include, "task": "mine", "doc_to_text": "{{input}}: {{instruction}}"}
+    (tmp_path / "mine.yaml").write_text(json.dumps(config))
+    model = ScriptedLM(lambda _: "eight", AutoTokenizer.from_pretrained(tiny_model))
+    results = evaluate(
+        model,
+        "mine",
+        task_manager=TaskManager(include_path=str(tmp_path), include_defaults=False),
+        metadata={"custom": {"data_dir": str(tmp_path / "test.json"), "embedder": "none"}},
+        apply_chat_template=chat,
+    )
+    turn = {"role": "user", "content": "a spider: Count the legs."}
+    rendered = model.tokenizer.apply_chat_template([turn], tokenize=False, add_generation_prompt=True)
+    assert model.prompts == [rendered if chat else turn["content"]]
+    assert results["results"]["mine"]["score,none"] == 1
+
+
+def test_docs_have_the_fields_that_the_task_file_lists():
+    task = catalog.load_task("custom_judge", {"data_dir": "sample"})
+    assert list(task.doc(task.items[0])) == list(catalog.definition("custom_judge").metadata.fields)

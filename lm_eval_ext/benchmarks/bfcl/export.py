@@ -42,10 +42,9 @@ def export(run: Run, folder: Path) -> list[Path]:
         results = [_result_line(task, key, answers[key], settings) for key in sorted(answers, key=_id_number)]
         header = _header(scores)
         failures = _failure_lines(task, model, scores.verdicts, answers)
-        written.append(_write(folder / "result" / model / dataset.result_folder / dataset.result_file, results))
-        written.append(
-            _write(folder / "score" / model / dataset.result_folder / dataset.score_file, [header, *failures])
-        )
+        subfolder = Path(model, dataset.result_folder)
+        written.append(_write(folder / "result" / subfolder / dataset.result_file, results))
+        written.append(_write(folder / "score" / subfolder / dataset.score_file, [header, *failures]))
         if dataset.kind != "v1":
             row = rows.setdefault(name, LeaderboardRow(name))
             row.headers[dataset.category] = header
@@ -96,9 +95,8 @@ def _failure_lines(
 ) -> Iterator[dict[str, Any]]:
     """Yields the other lines of a score file, one for each wrong item."""
     items, dataset = {item.id: item for item in task.items}, task.dataset
-    for verdict in sorted(
-        (verdict for verdict in verdicts if verdict.error), key=lambda verdict: _id_number(verdict.id)
-    ):
+    wrong = (verdict for verdict in verdicts if verdict.error)
+    for verdict in sorted(wrong, key=lambda verdict: _id_number(verdict.id)):
         item = items[verdict.unit]
         if dataset.is_dialogue:
             failure = {"error_message": verdict.reason, "error_type": verdict.error, "turn": verdict.failed_turn}

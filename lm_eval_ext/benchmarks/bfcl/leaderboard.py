@@ -4,11 +4,11 @@ import csv
 import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from lm_eval_ext import catalog
-from lm_eval_ext.benchmarks.bfcl.dataset import prompt_mode_tasks
 from lm_eval_ext.benchmarks.bfcl.prompts.system import STYLES
 from lm_eval_ext.results.groups import weigh
 from lm_eval_ext.sources.files import write_text
@@ -32,14 +32,22 @@ class LeaderboardRow:
 
         If a category of it did not run, the result is None, unless `missing_as_zero` is set.
         """
-        tasks = prompt_mode_tasks()
+        groups, tasks = _leaderboard_definitions()
         # As upstream has it, a category that did not run keeps the weight of its official size.
         sizes = {task.name: self.sizes.get(category, task.metadata.items or 0) for category, task in tasks.items()}
         found = {task.name: self.headers[category] for category, task in tasks.items() if category in self.headers}
-        weights = weigh(name, catalog.groups_in(name), sizes).weights
+        weights = weigh(name, groups, sizes).weights
         if not missing_as_zero and weights.keys() - found.keys():
             return None
         return sum(weight * found[task]["accuracy"] for task, weight in weights.items() if task in found)
+
+
+@cache
+def _leaderboard_definitions() -> tuple[dict[str, catalog.GroupDefinition], dict[str, catalog.TaskDefinition]]:
+    """Returns the groups below `bfcl` by name, and their tasks by category."""
+    groups = catalog.groups_in("bfcl")
+    tasks = map(catalog.definition, catalog.leaves_among("bfcl", groups))
+    return groups, {task.dataset.category: task for task in tasks}
 
 
 # A column is a function that returns its cell in a row.

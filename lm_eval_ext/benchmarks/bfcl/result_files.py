@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -83,7 +83,7 @@ def detect_format(path: Path, replies: Sequence[Any], prompt_decoder: CallDecode
     """Returns the replies' format. A folder gets one format, since a category without calls cannot show its own."""
     files = _result_files(path) if path.is_dir() else {}
     for name in _CALLING_TASKS if files else ():
-        for file in files.get(catalog.definition(name).dataset.result_file.casefold(), [])[:1]:
+        for file in files.get(_result_file_of(name).casefold(), [])[:1]:
             if found := _format_of_file(file, file.stat().st_mtime_ns, passes_tools):
                 return found
     return _format_of(replies, prompt_decoder, passes_tools) or "python"
@@ -98,6 +98,11 @@ def writes_underscores(replies: Iterable[Any], reply_format: ReplyFormat, names:
         with suppress(DecodeError):
             balance += sum(votes.get(str(call.name), 0) for call in Dialect(reply_format).decode(reply))
     return balance > 0
+
+
+@cache
+def _result_file_of(task_name: str) -> str:
+    return catalog.definition(task_name).dataset.result_file
 
 
 @lru_cache(maxsize=8)

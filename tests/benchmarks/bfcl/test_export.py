@@ -54,3 +54,12 @@ def test_an_exported_run_scores_the_same_again(evaluate, tmp_path):
         again = score_saved(task, tmp_path / "out/result", {"data_dir": "sample"})
         assert again["results"][task]["score,none"] == pytest.approx(results["results"][task]["score,none"])
     assert [results["results"][task]["score,none"] for task in tasks[:2]] == [0, 0.25]
+
+
+def test_a_limited_run_weighs_the_live_categories_by_their_full_sizes(shared, tmp_path):
+    rows = golden_rows(shared, "v4_Qwen_Qwen3-8B")
+    right = next(row for row in rows if row["category"] == "live_multiple" and row["valid"])
+    wrong = next(row for row in rows if row["category"] == "live_simple" and not row["valid"])
+    exported(score_saved("bfcl_live", write_results(tmp_path / "in", [right, wrong]), partial=True), tmp_path, "m")
+    (live,) = table(tmp_path / "out/score/data_live.csv")
+    assert (live["Live Overall Acc"], live["AST Summary"]) == (f"{1053 / 1351:.2%}", "N/A")

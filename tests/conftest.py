@@ -8,13 +8,37 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+passed_golden_tests = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-golden", action="store_true", help="Fail unless the tests of ../shared run.")
+
+
+def pytest_itemcollected(item):
+    if "shared" in getattr(item, "fixturenames", ()):
+        item.add_marker("golden")
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" and report.passed and "golden" in report.keywords:
+        passed_golden_tests.append(report.nodeid)
+
+
+def pytest_sessionfinish(session):
+    is_worker = hasattr(session.config, "workerinput")
+    if session.config.getoption("--require-golden") and not is_worker and not passed_golden_tests:
+        print("\nNo test of the golden files passed.")
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(scope="session")
-def shared():
+def shared(pytestconfig):
     """The folder of specifications, real rows and golden values that lies beside the checkout."""
     folder = Path(__file__).resolve().parents[2] / "shared"
     if not folder.is_dir():
         reason = "the golden files are not beside the checkout, in ../shared"
-        pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+        pytest.fail(reason) if pytestconfig.getoption("--require-golden") else pytest.skip(reason)
     return folder
 
 
@@ -34,6 +58,26 @@ def upstream():
 @pytest.fixture(autouse=True)
 def no_data_setting(monkeypatch):
     monkeypatch.delenv("LM_EVAL_EXT_DATA", raising=False)
+
+
+@pytest.fixture
+def sample(monkeypatch, no_data_setting):
+    monkeypatch.setenv("LM_EVAL_EXT_DATA", "sample")
+
+
+@pytest.fixture
+def plain_task(tmp_path):
+    """An ordinary lm-eval task, on which a model that always replies "1" scores a half."""
+    (tmp_path / "rows.jsonl").write_text('{"q": "a", "a": "1"}\n{"q": "b", "a": "2"}\n')
+    return {
+        "task": "plain",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": {"test": str(tmp_path / "rows.jsonl")}},
+        "test_split": "test",
+        "doc_to_text": "q",
+        "doc_to_target": "a",
+        "metric_list": [{"metric": "exact_match"}],
+    }
 
 
 @pytest.fixture(scope="session")

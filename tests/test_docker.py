@@ -39,7 +39,6 @@ def test_every_service_gets_the_cards_the_caches_and_the_token(services):
 def test_lm_eval_accepts_each_command(services, monkeypatch, name, options):
     from lm_eval._cli import HarnessCLI
 
-    monkeypatch.setattr("lm_eval_ext.plugin.command.start", lambda command: None)
     monkeypatch.setattr(sys, "argv", list(services[name]["command"]))
     parsed = HarnessCLI().parse_args()
     assert parsed.model_args.pop("pretrained")

@@ -66,9 +66,10 @@ class Customisations:
 
     def digests(self) -> dict[str, Any]:
         """Returns a digest of each part that is set, for the signature. A function counts with its source code."""
-        digests = {key: digest(_with_source_code(value)) for key, value in vars(self).items() if value}
-        # Results are reported under the filter's name, so the signature keeps it.
-        return digests | {"filter_list": {str(each["name"]): digests["filter_list"]} for each in self.filter_list}
+        digests: dict[str, Any] = {key: digest(_with_source_code(value)) for key, value in vars(self).items() if value}
+        if self.filter_list:  # Results are reported under the filter's name, so the signature keeps it.
+            digests["filter_list"] = {str(self.filter_list[0]["name"]): digests["filter_list"]}
+        return digests
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ def find_logged(path: Path, wanted: Sequence[TaskDefinition]) -> tuple[dict[str,
                 copies = [each for each in copies if each.name == definition.name] or copies
             if len(copies) > 1:
                 raise InputError(f"{file} holds several copies of {definition.base}. Name the sample log of one.")
-            chosen |= {definition.name: each for each in copies}
+            if copies:
+                chosen[definition.name] = copies[0]
     if len({repr([each.model.get(trait) for trait in ("name", "dtype", "fp8")]) for each in chosen.values()}) > 1:
         raise InputError(f"{path} holds runs of several models or precisions, which make no total. Name one file.")
     return chosen, list(names)

@@ -1,4 +1,4 @@
-"""Shares requests among several processes. The first rank holds every conversation, and sends each batch to the rest."""
+"""Shares requests among ranks. The first holds every conversation, and sends each batch to the others."""
 
 import sys
 from collections.abc import Iterator, Sequence

@@ -27,7 +27,7 @@ class Runner:
             raise reasons[0]
 
     def describe_model(self) -> dict[str, Any]:
-        """Returns the model's side of the results. Ask after the run, as the first request can change the model's path."""
+        """Returns what the results record about the model. Ask after the run, as the first request can change it."""
         return self.client.backend.describe()
 
     def run(self) -> list[TaskResult] | None:

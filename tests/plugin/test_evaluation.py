@@ -18,29 +18,12 @@ from support.scripted import ScriptedLM
 SKILL = "shopping_mmlu_skill2"
 
 
-@pytest.fixture(autouse=True)
-def sample(monkeypatch, no_data_setting):
-    monkeypatch.setenv("LM_EVAL_EXT_DATA", "sample")
+pytestmark = pytest.mark.usefixtures("sample")
 
 
 @pytest.fixture
 def model():
     return ScriptedLM(lambda prompt: "1")
-
-
-@pytest.fixture
-def plain_task(tmp_path):
-    """An ordinary lm-eval task, on which the model above scores a half."""
-    (tmp_path / "rows.jsonl").write_text('{"q": "a", "a": "1"}\n{"q": "b", "a": "2"}\n')
-    return {
-        "task": "plain",
-        "dataset_path": "json",
-        "dataset_kwargs": {"data_files": {"test": str(tmp_path / "rows.jsonl")}},
-        "test_split": "test",
-        "doc_to_text": "q",
-        "doc_to_target": "a",
-        "metric_list": [{"metric": "exact_match"}],
-    }
 
 
 def test_our_tasks_mix_with_others_and_change_nothing_of_theirs(evaluate, model, plain_task):
@@ -129,7 +112,7 @@ def test_the_request_cache_does_not_replay_other_options(evaluate, model):
 
 
 def test_predict_only_does_not_score(evaluate, model, monkeypatch):
-    monkeypatch.setattr("lm_eval_ext.benchmarks.shopping_mmlu.exam.mark_all", None)
+    monkeypatch.setattr("lm_eval_ext.benchmarks.shopping_mmlu.task.score_replies", None)
     results = evaluate(model, "shopping_mmlu", predict_only=True)
     assert [line["answer"] for line in results["samples"][SKILL]] == ["1"] * 4
     assert "score,none" not in results["results"][SKILL]
@@ -139,7 +122,7 @@ def test_answers_outlive_a_failure_in_scoring(evaluate, model, monkeypatch, tmp_
     manager = TaskManager()
     with monkeypatch.context() as broken, pytest.raises(TypeError):
         broken.setenv("LM_EVAL_EXT_CACHE", str(tmp_path))
-        broken.setattr("lm_eval_ext.benchmarks.shopping_mmlu.exam.mark_all", None)
+        broken.setattr("lm_eval_ext.benchmarks.shopping_mmlu.task.score_replies", None)
         evaluate(model, SKILL, task_manager=manager)
     (saved,) = tmp_path.glob("answers/*.json")
     assert score_saved(SKILL, saved)["results"][SKILL]["score,none"] == 0.25
@@ -249,3 +232,41 @@ def test_a_group_shows_its_prompts_that_did_not_fit(evaluate, model):
     longest = max(model.prompts, key=len)
     model.max_length, model.tok_encode = 50, lambda text, **_: [0] * (50 if text == longest else 1)
     assert evaluate(model, "shopping_mmlu")["groups"]["shopping_mmlu"]["too_long,none"] == 1 / whole
+
+
+def test_options_reach_the_tasks_of_a_manager_that_the_caller_brings(
+    evaluate, model, tmp_path, plain_task, monkeypatch
+):
+    monkeypatch.delenv("LM_EVAL_EXT_DATA")
+    (tmp_path / "suite.yaml").write_text(yaml.safe_dump({"group": "suite", "task": ["mnms_json", plain_task]}))
+    manager = TaskManager(include_path=tmp_path, metadata={"mnms": {"max_reply": 1, "verify": False}})
+    for name in ("mnms_json", "suite"):
+        options = {"mnms": {"verify": True, "data_dir": "sample"}}
+        record = evaluate(model, name, task_manager=manager, metadata=options, limit=1)["lm_eval_ext"]["tasks"]
+        signed = record["mnms_json"]["signature"]["options"]
+        assert (signed["verify"], signed["max_reply"], record["mnms_json"]["data_dir"]) == (True, 1, "sample")
+    assert manager.load("mnms_json")["tasks"]["mnms_json"].definition.options == {"max_reply": 1, "verify": False}
+
+
+def test_a_limited_run_weighs_pooled_tasks_by_their_official_size(evaluate, model, monkeypatch):
+    monkeypatch.delenv("LM_EVAL_EXT_DATA")
+    weights = evaluate(model, "bfcl_live", limit=16)["lm_eval_ext"]["groups"]["bfcl_live"]["weights"]
+    assert list(weights.values()) == pytest.approx([size / 1351 for size in (258, 1053, 16, 24)])
+
+
+def test_too_long_is_the_share_of_items_that_were_lost(evaluate, model):
+    task = "bfcl_multi_turn_base"
+    lines = evaluate(model, task)["samples"][task]
+    last_prompt = lines[0]["arguments"][-1][0]
+    model.max_length, model.tok_encode = 50, lambda text, **_: [0] * (50 if text == last_prompt else 1)
+    results = evaluate(model, task)
+    assert results["lm_eval_ext"]["tasks"][task]["replies"]["total"] > len(lines) == 2
+    assert results["results"][task]["too_long,none"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"), [("bfcl_simpel_python", "bfcl_simple_python"), ("shopping_mmlu_skil2", SKILL)]
+)
+def test_a_misspelt_task_gets_a_suggestion_before_the_model_loads(evaluate, name, meant):
+    with pytest.raises(InputError, match=f"Did you mean {meant}"):
+        evaluate("no-such-model", name)

@@ -9,8 +9,7 @@ from lm_eval.tasks import TaskManager
 from lm_eval.tasks._index import TaskIndex
 
 from lm_eval_ext import catalog
-from lm_eval_ext.plugin import patches as registration
-from lm_eval_ext.plugin import task_index
+from lm_eval_ext.plugin import registries, task_index
 
 BIN = Path(sys.executable).parent
 
@@ -31,8 +30,7 @@ def test_benchmarks_import_nothing_heavy():
 import sys
 from lm_eval_ext import catalog, cli
 from lm_eval_ext.runner import saved
-for name in catalog.benchmark_names():
-    catalog.benchmark(name)
+catalog.benchmarks()
 print({"torch", "datasets", "lm_eval", "transformers"} & set(sys.modules))"""
     assert python(code) == "set()"
 
@@ -55,10 +53,10 @@ print(run()["results"]["shopping_mmlu_skill2"]["sample_len"])"""
 
 def test_every_task_file_is_indexed_under_its_own_name():
     index = TaskManager().task_index
-    for name, path in catalog.task_files().items():
+    for name, path in catalog.pack_files().items():
         assert index[name].yaml_path == path
         assert catalog.group(name) or index[name].cfg["dataset_name"] == name
-        assert set(catalog.leaves(name)) <= catalog.task_files().keys()
+        assert set(catalog.leaves(name)) <= catalog.pack_files().keys()
 
 
 def test_the_entry_points_name_what_the_hook_registers():
@@ -67,9 +65,9 @@ def test_the_entry_points_name_what_the_hook_registers():
             point.name: point.value for point in entry_points(group=group) if point.module.startswith("lm_eval_ext")
         }
 
-    assert declared("lm_eval.models") == {"gaudi_hf": registration.MODEL}
-    assert declared("lm_eval.aggregations") == registration.AGGREGATIONS
-    metrics = {name: f"lm_eval_ext.metrics.{function}" for name, (function, _) in registration.METRICS.items()}
+    assert declared("lm_eval.models") == {"gaudi_hf": registries.MODEL}
+    assert declared("lm_eval.aggregations") == registries.AGGREGATIONS
+    metrics = {name: f"lm_eval_ext.metrics.{function}" for name, (function, _) in registries.METRICS.items()}
     assert declared("lm_eval.metrics") == metrics
     assert all(callable(point.load()) for point in entry_points(group="lm_eval.metrics"))
 

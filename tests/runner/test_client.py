@@ -9,7 +9,8 @@ from transformers import AutoTokenizer
 
 from lm_eval_ext.api import Prompt, ToolCall
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.runner.client import GenerationConfig, ModelClient, styled
+from lm_eval_ext.runner.client import ModelClient
+from lm_eval_ext.runner.generation import GenerationConfig, configure
 from support.loopback import serving
 from support.scripted import ScriptedLM
 
@@ -64,8 +65,8 @@ def test_special_tokens_stay_only_where_tools_were_given(templated):
 
 def test_the_users_settings_hold_over_the_benchmarks():
     lm = ScriptedLM(lambda prompt: "a.b")
-    style = GenerationConfig({"max_new_tokens": 9, "temperature": 0.5, "until": "."}, system="First.")
-    assert ModelClient(lm).respond([styled(Prompt("Text", 5), style)])[0].text == "a"
+    config = GenerationConfig({"max_new_tokens": 9, "temperature": 0.5, "until": "."}, system="First.")
+    assert ModelClient(lm).respond([configure(Prompt("Text", 5), config)])[0].text == "a"
     settings = {"until": ["."], "max_gen_toks": 9, "temperature": 0.5, "do_sample": True}
     assert lm.waves == [[("First.\n\nText", settings)]]
 
@@ -96,7 +97,7 @@ def test_thinking_has_its_own_budget_and_is_stripped(templated, template, budget
 
 
 def test_unfinished_thinking_is_no_answer(templated):
-    prompt = styled(Prompt(CHAT, 20), GenerationConfig(thinking_tokens=30))
+    prompt = configure(Prompt(CHAT, 20), GenerationConfig(thinking_tokens=30))
     (reply,) = ModelClient(thinker(templated, TURNS, "<think>" + "on and " * 99)).respond([prompt])
     assert reply.missing
     assert reply.text == ""
@@ -232,6 +233,21 @@ def test_cached_replies_belong_to_one_quantization(tmp_path):
 
 def test_no_sampling_means_no_temperature():
     assert (
-        styled(Prompt("Text", 5), GenerationConfig({"do_sample": False, "temperature": 0.7})).sampling["temperature"]
+        configure(Prompt("Text", 5), GenerationConfig({"do_sample": False, "temperature": 0.7})).sampling["temperature"]
         == 0
     )
+
+
+def test_the_task_files_settings_hold_where_no_one_else_sets_them():
+    config = GenerationConfig({"temperature": 0.5}, defaults={"max_gen_toks": 7, "until": ["."], "do_sample": False})
+    plain, own = configure(Prompt("Text"), config), configure(Prompt("Text", 3, ["!"]), config)
+    assert (plain.max_tokens, plain.stop, own.max_tokens, own.stop) == (7, ["."], 3, ["!"])
+    assert plain.sampling == {"temperature": 0.5, "do_sample": True}
+
+
+def test_a_model_in_training_mode_answers_without_dropout_and_keeps_its_mode(tiny_model):
+    lm = HFLM(str(tiny_model), device="cpu", attention_dropout=0.9)
+    expected = ask(lm, "word word word", 8).text
+    lm.model.train()
+    assert ask(lm, "word word word", 8).text == expected
+    assert all(module.training for module in lm.model.modules())

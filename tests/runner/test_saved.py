@@ -8,8 +8,7 @@ from lm_eval.__main__ import cli_evaluate
 
 from lm_eval_ext import catalog
 from lm_eval_ext.cli.main import main
-from lm_eval_ext.runner.saved import write_results
-from lm_eval_ext.sources.source import locate
+from lm_eval_ext.results.writing import write_results
 from support.scripted import ScriptedLM
 
 SKILL = "shopping_mmlu_skill2"
@@ -61,9 +60,9 @@ def test_some_answers_are_scored_on_request_and_marked(tmp_path):
 
 def test_one_file_never_counts_for_two_tasks_of_a_group(tmp_path):
     file = tmp_path / "predictions.json"
-    exam, _ = catalog.load_task("mnms_json", {"data_dir": "sample"})
+    task = catalog.load_task("mnms_json", {"data_dir": "sample"})
     plan = [{"id": 0, "name": "get year fact", "args": {"year": "1999"}}]
-    file.write_text("\n".join(json.dumps({"id": item.id, "prediction": plan}) for item in exam.items))
+    file.write_text("\n".join(json.dumps({"id": item.id, "prediction": plan}) for item in task.items))
     assert run("score", "mnms_json", file, "--data-dir", "sample").exit_code == 0
     for answers in (file, tmp_path):
         assert "holds one task's answers" in run("score", "mnms", answers, "--data-dir", "sample").output
@@ -150,7 +149,7 @@ def test_an_export_stays_in_its_folder(saved, tmp_path):
 
 
 def test_answers_to_our_wording_never_pass_for_official(evaluate, tmp_path, upstream):
-    data = shutil.copytree(locate("shopping_mmlu", "sample").root, tmp_path / "data")
+    data = shutil.copytree(catalog.definition(SKILL).benchmark.sample, tmp_path / "data")
     write_results(evaluate(ScriptedLM(lambda _: "1"), SKILL, metadata={"data_dir": str(data)}), tmp_path / "run.json")
     for scripts in ("skill_wise_eval", "task_wise_eval"):
         (data / scripts).symlink_to(upstream("shopping_mmlu") / scripts)

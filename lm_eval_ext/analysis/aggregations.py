@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-Rows = Sequence[Sequence[float]]
+StatisticRows = Sequence[Sequence[float]]
 SACREBLEU = ("bleu", "chrf", "chrf++", "ter")
 
 
@@ -15,11 +15,11 @@ SACREBLEU = ("bleu", "chrf", "chrf++", "ter")
 def _sacrebleu(name: str) -> Any:
     from sacrebleu.metrics import BLEU, CHRF, TER
 
-    makers: dict[str, Any] = {"bleu": BLEU, "chrf": CHRF, "chrf++": partial(CHRF, word_order=2), "ter": TER}
-    return makers[name]()
+    constructors: dict[str, Any] = {"bleu": BLEU, "chrf": CHRF, "chrf++": partial(CHRF, word_order=2), "ter": TER}
+    return constructors[name]()
 
 
-def _sacrebleu_total(name: str, sums: np.ndarray, count: int) -> float:
+def _sacrebleu_from_sums(name: str, sums: np.ndarray, count: int) -> float:
     if name == "bleu":
         # sacreBLEU rounds the two lengths, which would break the gradient. Only their ratio counts.
         sums = np.concatenate([sums[:2] * 1e12, sums[2:]])
@@ -27,81 +27,97 @@ def _sacrebleu_total(name: str, sums: np.ndarray, count: int) -> float:
     return _sacrebleu(name)._compute_score_from_stats(sums.tolist()).score
 
 
-def _sacrebleu_rows(name: str, values: Sequence[Any]) -> Rows:
+def _sacrebleu_rows(name: str, values: Sequence[Any]) -> StatisticRows:
     golds = [[gold] if isinstance(gold, str) else gold for gold, _ in values]
     replies = [reply if isinstance(reply, str) else reply[0] for _, reply in values]
     return _sacrebleu(name)._extract_corpus_statistics(replies, list(zip(*golds, strict=False)))
 
 
-def _matthews_total(sums: np.ndarray, count: int) -> float:
-    golds, guesses = sums[1::2], sums[2::2]
-    spread = (golds.sum() ** 2 - golds @ golds) * (guesses.sum() ** 2 - guesses @ guesses)
-    return (sums[0] * count - golds @ guesses) / math.sqrt(spread) if spread > 0 else 0.0
+def _matthews_from_sums(sums: np.ndarray, count: int) -> float:
+    golds, predictions = sums[1::2], sums[2::2]
+    variance_product = (golds.sum() ** 2 - golds @ golds) * (predictions.sum() ** 2 - predictions @ predictions)
+    return (sums[0] * count - golds @ predictions) / math.sqrt(variance_product) if variance_product > 0 else 0.0
 
 
-def _matthews_rows(values: Sequence[Any]) -> Rows:
+def _matthews_rows(values: Sequence[Any]) -> StatisticRows:
     labels = range(min(int(max(map(max, values))) + 1, 1000))
-    return [[gold == guess, *(x == label for label in labels for x in (gold, guess))] for gold, guess in values]
+    return [
+        [gold == prediction, *(x == label for label in labels for x in (gold, prediction))]
+        for gold, prediction in values
+    ]
 
 
-def _brier_rows(values: Sequence[Any]) -> Rows:
+def _brier_rows(values: Sequence[Any]) -> StatisticRows:
     # The log holds each array of probabilities as NumPy prints it.
-    logged = [(gold, chances.strip("[]").split() if isinstance(chances, str) else chances) for gold, chances in values]
-    return [[sum((float(chance) - (n == gold)) ** 2 for n, chance in enumerate(chances))] for gold, chances in logged]
+    logged = [
+        (gold, probabilities.strip("[]").split() if isinstance(probabilities, str) else probabilities)
+        for gold, probabilities in values
+    ]
+    return [
+        [sum((float(probability) - (n == gold)) ** 2 for n, probability in enumerate(probabilities))]
+        for gold, probabilities in logged
+    ]
 
 
-def _present_rows(values: Sequence[Any]) -> Rows:
+def _nanmean_rows(values: Sequence[Any]) -> StatisticRows:
     return [[0, 0] if value is None or math.isnan(value) else [value, 1] for value in values]
 
 
 # From the columns' sums and the number of items to the metric.
-TOTALS: dict[str, Callable[[np.ndarray, int], float]] = {
+AGGREGATIONS: dict[str, Callable[[np.ndarray, int], float]] = {
     "mean": lambda sums, count: sums[0] / count,
     "ratio": lambda sums, count: sums[0] / sums[1],
     "perplexity": lambda sums, count: np.exp(-sums[0] / count),
     "weighted_perplexity": lambda sums, count: np.exp(-sums[0] / sums[1]),
     "bits_per_byte": lambda sums, count: -sums[0] / sums[1] / math.log(2),
     "f1": lambda sums, count: 2 * sums[0] / sums[1] if sums[1] else 0.0,
-    "matthews_corrcoef": _matthews_total,
-    **{name: partial(_sacrebleu_total, name) for name in SACREBLEU},
+    "matthews_corrcoef": _matthews_from_sums,
+    **{name: partial(_sacrebleu_from_sums, name) for name in SACREBLEU},
 }
 
 # By lm-eval's name: the total to use, and how logged values become rows of numbers. The first that fits wins.
-_READINGS: dict[str, list[tuple[str, Callable[[Sequence[Any]], Rows]]]] = {
-    "mean": [("mean", lambda values: [[value] for value in values]), ("ratio", _present_rows)],
-    "nanmean": [("ratio", _present_rows)],
+_CANDIDATES: dict[str, list[tuple[str, Callable[[Sequence[Any]], StatisticRows]]]] = {
+    "mean": [("mean", lambda values: [[value] for value in values]), ("ratio", _nanmean_rows)],
+    "nanmean": [("ratio", _nanmean_rows)],
     "median": [],
     "perplexity": [("perplexity", lambda values: [[value] for value in values])],
     "weighted_perplexity": [("weighted_perplexity", list)],
     "bits_per_byte": [("bits_per_byte", list)],
-    "f1": [("f1", lambda values: [[gold == guess == 1, (gold == 1) + (guess == 1)] for gold, guess in values])],
+    "f1": [
+        (
+            "f1",
+            lambda values: [[gold == prediction == 1, (gold == 1) + (prediction == 1)] for gold, prediction in values],
+        )
+    ],
     "matthews_corrcoef": [("matthews_corrcoef", _matthews_rows)],
     "brier_score": [("mean", _brier_rows)],
     **{name: [(name, partial(_sacrebleu_rows, name))] for name in SACREBLEU},
 }
-_DEFAULTS = {
+_DEFAULT_AGGREGATIONS = {
     "word_perplexity": "weighted_perplexity",
     "byte_perplexity": "weighted_perplexity",
     "mcc": "matthews_corrcoef",
 }
 
 
-def _readings(metric: str, declared: Any) -> Iterator[tuple[str, Callable[[Sequence[Any]], Rows]]]:
-    if isinstance(declared, str) and declared in _READINGS:
-        yield from _READINGS[declared]
+def _candidates(metric: str, declared: Any) -> Iterator[tuple[str, Callable[[Sequence[Any]], StatisticRows]]]:
+    if isinstance(declared, str) and declared in _CANDIDATES:
+        yield from _CANDIDATES[declared]
         return
     # None is declared, or a task's own function, which is often one of these under another name.
-    yield from _READINGS.get(_DEFAULTS.get(metric, metric), [])
-    yield from _READINGS["mean"]
+    yield from _CANDIDATES.get(_DEFAULT_AGGREGATIONS.get(metric, metric), [])
+    yield from _CANDIDATES["mean"]
     yield "ratio", lambda values: [[sum(value), len(value)] for value in values]
 
 
-def tabulate_items(metric: str, declared: Any, values: Sequence[Any], reported: float) -> tuple[str, np.ndarray] | None:
+def item_statistics(
+    metric: str, declared: Any, values: Sequence[Any], reported: float
+) -> tuple[str, np.ndarray] | None:
     """A name in `TOTALS` and a column per statistic, provided that they give the figure that lm-eval reported."""
-    for name, read in _readings(metric, declared):
+    for name, to_rows in _candidates(metric, declared):
         try:
-            columns = np.array(read(values), dtype=float).T
-            if columns.ndim == 2 and np.isfinite(columns).all() and agrees(total(name, columns), reported):
+            columns = np.array(to_rows(values), dtype=float).T
+            if columns.ndim == 2 and np.isfinite(columns).all() and agrees(aggregate(name, columns), reported):
                 return name, columns
         except (ArithmeticError, AttributeError, IndexError, KeyError, TypeError, ValueError):
             continue  # The values have another shape than this reading takes.
@@ -112,9 +128,9 @@ def agrees(computed: float, reported: float) -> bool:
     return math.isclose(computed, reported, rel_tol=1e-6, abs_tol=1e-9)
 
 
-def total(name: str, columns: Rows | np.ndarray) -> float:
+def aggregate(name: str, columns: StatisticRows | np.ndarray) -> float:
     with np.errstate(all="ignore"):
-        return float(TOTALS[name](np.sum(columns, axis=1, dtype=float), len(columns[0])))
+        return float(AGGREGATIONS[name](np.sum(columns, axis=1, dtype=float), len(columns[0])))
 
 
 def gradient(name: str, columns: np.ndarray) -> np.ndarray:
@@ -127,5 +143,7 @@ def gradient(name: str, columns: np.ndarray) -> np.ndarray:
     for column in np.flatnonzero(columns.any(axis=1)):
         step = np.zeros(len(sums))
         step[column] = 1e-6 * np.abs(columns[column]).sum()
-        slopes[column] = (TOTALS[name](sums + step, count) - TOTALS[name](sums - step, count)) / (2 * step[column])
+        slopes[column] = (AGGREGATIONS[name](sums + step, count) - AGGREGATIONS[name](sums - step, count)) / (
+            2 * step[column]
+        )
     return slopes

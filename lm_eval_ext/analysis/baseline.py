@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_ext.analysis.aggregations import TOTALS, agrees, total
-from lm_eval_ext.analysis.measures import Key, Measure, Snapshot
+from lm_eval_ext.analysis.aggregations import AGGREGATIONS, aggregate, agrees
+from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
 from lm_eval_ext.analysis.snapshot import take_snapshot
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import read_run
 from lm_eval_ext.sources.files import mentions, read_text, write_text
 
-MARK = "lm_eval_ext_baseline"
+FORMAT_KEY = "lm_eval_ext_baseline"
 FORMAT = 1
 
 
@@ -21,14 +21,14 @@ def write_baseline(snapshot: Snapshot, path: Path) -> None:
     def line(value: Any) -> str:
         return json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
 
-    conditions = ",\n".join(f"{line(task)}:{line(found)}" for task, found in snapshot.conditions.items())
+    conditions = ",\n".join(f"{line(task)}:{line(settings)}" for task, settings in snapshot.conditions.items())
     measures = ",\n".join(map(line, snapshot.measures))
-    head = f'"{MARK}":{FORMAT},\n"model":{line(snapshot.model)}'
+    head = f'"{FORMAT_KEY}":{FORMAT},\n"model":{line(snapshot.model)}'
     write_text(path, f'{{{head},\n"conditions":{{\n{conditions}\n}},\n"measures":[\n{measures}\n]}}\n')
 
 
 def is_baseline(path: Path) -> bool:
-    return path.is_file() and mentions(path, f'"{MARK}"')
+    return path.is_file() and mentions(path, f'"{FORMAT_KEY}"')
 
 
 def read_snapshot(location: Path) -> Snapshot:
@@ -44,17 +44,17 @@ def _read_baseline(path: Path) -> Snapshot:
         raise InputError(f"{path}, line {error.lineno}: this baseline is damaged ({error.msg}). {remedy}") from error
     except (RecursionError, ValueError):
         raise InputError(f"{path} is nested too deeply, or holds a number too long. {remedy}") from None
-    if not isinstance(stored, dict) or MARK not in stored:
+    if not isinstance(stored, dict) or FORMAT_KEY not in stored:
         return take_snapshot(read_run(path))
-    if stored[MARK] != FORMAT:
-        raise InputError(f"{path} has baseline format {stored[MARK]!r}, not {FORMAT}. Upgrade lm-eval-ext.")
+    if stored[FORMAT_KEY] != FORMAT:
+        raise InputError(f"{path} has baseline format {stored[FORMAT_KEY]!r}, not {FORMAT}. Upgrade lm-eval-ext.")
     try:
         snapshot = msgspec.convert(stored, Snapshot)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: this baseline is damaged ({error}). {remedy}") from error
-    earlier: dict[Key, Measure] = {}
+    earlier: dict[MeasureKey, Measure] = {}
     for measure in snapshot.measures:
-        if measure.key in earlier or not _is_whole(measure, earlier):
+        if measure.key in earlier or not _is_consistent(measure, earlier):
             raise InputError(f"{path}: the score of {measure.name} does not follow from its items. {remedy}")
         earlier[measure.key] = measure
     if not earlier:
@@ -62,7 +62,7 @@ def _read_baseline(path: Path) -> Snapshot:
     return snapshot
 
 
-def _is_whole(measure: Measure, earlier: dict[Key, Measure]) -> bool:
+def _is_consistent(measure: Measure, earlier: dict[MeasureKey, Measure]) -> bool:
     if measure.members:
         members = [(earlier.get((name, measure.metric)), weight) for name, weight in measure.members.items()]
         values = [weight * (member.value or 0.0) for member, weight in members if member and weight > 0]
@@ -74,6 +74,8 @@ def _is_whole(measure: Measure, earlier: dict[Key, Measure]) -> bool:
     if measure.counts:
         return measure.aggregation == "pooled_f1"
     try:
-        return measure.aggregation in TOTALS and agrees(total(measure.aggregation, measure.columns), measure.value or 0)
+        return measure.aggregation in AGGREGATIONS and agrees(
+            aggregate(measure.aggregation, measure.columns), measure.value or 0
+        )
     except (ArithmeticError, IndexError, ValueError):
         return False

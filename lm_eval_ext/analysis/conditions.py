@@ -5,34 +5,38 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lm_eval_ext.analysis.measures import Measure
-from lm_eval_ext.analysis.other_tasks import WITHOUT_LOGS
+from lm_eval_ext.analysis.other_tasks import FALLBACK_CONDITIONS
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
     logged = "documents" in before and "documents" in after
     for name, old in before.items():
         new = after.get(name)
-        if old is None or new is None or (logged and name in WITHOUT_LOGS):
+        if old is None or new is None or (logged and name in FALLBACK_CONDITIONS):
             continue
         if isinstance(old, dict) and isinstance(new, dict):
             pairs = [(f"{name}.{key}", old.get(key), new.get(key)) for key in dict.fromkeys([*old, *new])]
         else:
             pairs = [(name, old, new)]
-        yield from (f"{what} ({_shown(one)} against {_shown(other)})" for what, one, other in pairs if one != other)
+        yield from (
+            f"{setting} ({_format_setting(one)} against {_format_setting(other)})"
+            for setting, one, other in pairs
+            if one != other
+        )
 
 
-def unrecorded(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+def unrecorded_settings(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     """The settings that answers in upstream's formats do not record, so that nothing can be said of them."""
     names = ("fewshot", "template", "system", "generation")
     return [name for name in names if before.get(name) is None or after.get(name) is None]
 
 
-def item_difference(old: Measure, new: Measure) -> str | None:
+def describe_item_mismatch(old: Measure, new: Measure) -> str | None:
     if not old.ids or not new.ids or (old.ids, old.items) == (new.ids, new.items):
         return None
-    odd = min(set(old.ids) ^ set(new.ids), default=None)
-    return f"items ({old.size} against {new.size}" + (f"; only one run has '{odd}')" if odd else ")")
+    unmatched_id = min(set(old.ids) ^ set(new.ids), default=None)
+    return f"items ({old.size} against {new.size}" + (f"; only one run has '{unmatched_id}')" if unmatched_id else ")")
 
 
-def _shown(value: Any) -> str:
+def _format_setting(value: Any) -> str:
     return "unset" if value is None else value if isinstance(value, str) else json.dumps(value)[:80]

@@ -8,108 +8,97 @@ from xml.etree import ElementTree
 
 from tabulate import tabulate
 
-from lm_eval_ext.analysis.gate import Comparison, Finding, some
+from lm_eval_ext.analysis.display import format_number, join_truncated, metric_label, printable
+from lm_eval_ext.analysis.gate import Comparison, GateFinding
 
 JSON_FORMAT = 1
 HEADERS = ("Task", "Metric", "Baseline", "Run", "Change", "95% interval", "Worse", "Better", "Detects", "p", "Result")
 ALIGNMENT = ("left", "left", *["right"] * 8, "left")
 # GitHub refuses a comment of more than 65,536 characters.
 MAX_MARKDOWN = 60_000
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def printable(text: str) -> str:
-    """Names come from data files, and must not steer a terminal or break XML."""
-    return _UNPRINTABLE.sub("\ufffd", text)
-
-
-def figure(value: float | None, sign: str = "", digits: int = 4) -> str:
-    if value is None:
-        return ""
-    # Adding zero turns a rounded -0.0 into 0.0.
-    return f"{round(value, digits) + 0.0:{sign}.{digits}f}" if abs(value) < 1000 else f"{value:{sign}.5g}"
-
-
-def metric_label(metric: str, higher_is_better: bool | None) -> str:
-    return metric.removesuffix(",none") + (" (lower is better)" if higher_is_better is False else "")
-
-
-def verdict(comparison: Comparison) -> str:
-    judged = len(comparison.findings) - len(comparison.having("skip"))
-    if errors := comparison.having("error"):
+def result_line(comparison: Comparison) -> str:
+    judged = len(comparison.findings) - len(comparison.with_status("skip"))
+    if errors := comparison.with_status("error"):
         return f"NOT COMPARABLE: {len(errors)} of {judged} scores cannot be judged."
-    if failures := comparison.having("fail"):
+    if failures := comparison.with_status("fail"):
         return f"FAIL: {len(failures)} of {judged} scores regressed."
-    small = len(comparison.having("too small"))
+    small = len(comparison.with_status("too small"))
     return f"PASS: no regression in {judged} score{'s' * (judged != 1)}." + (
         f" The run is too small for {small} of them." if small else ""
     )
 
 
-def explain(finding: Finding) -> str:
+def explain(finding: GateFinding) -> str:
     """One finding on its own, as a test's message."""
     text = f"{_label(finding)}: {finding.reason or finding.status}"
     if finding.difference is not None:
-        text += f" Baseline {figure(finding.baseline)}, run {figure(finding.run)}"
+        text += f" Baseline {format_number(finding.baseline)}, run {format_number(finding.run)}"
         text += f", 95% interval of the change {_interval(finding)}." if finding.interval else "."
-    return printable(" ".join([text, *_flips(finding)]))
+    return printable(" ".join([text, *_changed_items(finding)]))
 
 
-def _label(finding: Finding) -> str:
+def _label(finding: GateFinding) -> str:
     return finding.name if finding.metric == "score" else f"{finding.name}/{finding.metric.removesuffix(',none')}"
 
 
-def _interval(finding: Finding) -> str:
-    return " to ".join(figure(end, "+") for end in finding.interval or ())
+def _interval(finding: GateFinding) -> str:
+    return " to ".join(format_number(end, "+") for end in finding.interval or ())
 
 
-def _flips(finding: Finding, most: int = 10) -> list[str]:
+def _changed_items(finding: GateFinding, limit: int = 10) -> list[str]:
     sides = (("Worse", finding.worse), ("Better", finding.better))
-    return [f"{side} on: {some(items, most)}." for side, items in sides if items]
+    return [f"{side} on: {join_truncated(items, limit)}." for side, items in sides if items]
 
 
-def _cells(finding: Finding) -> list[str]:
+def _cells(finding: GateFinding) -> list[str]:
     """The columns after the name and the metric."""
     return [
-        figure(finding.baseline),
-        figure(finding.run),
-        figure(finding.difference, "+"),
+        format_number(finding.baseline),
+        format_number(finding.run),
+        format_number(finding.difference, "+"),
         _interval(finding),
         *(str(len(items)) if finding.method == "paired" else "" for items in (finding.worse, finding.better)),
-        figure(finding.detectable),
+        format_number(finding.detectable),
         "" if finding.p_value is None else "<0.001" if finding.p_value < 0.001 else f"{finding.p_value:.3f}",
         finding.status.upper() if finding.status in ("fail", "error") else finding.status,
     ]
 
 
-def _table(findings: Sequence[Finding], markdown: bool = False) -> str:
+def _table(findings: Sequence[GateFinding], markdown: bool = False) -> str:
     rows = []
     for finding in findings:
         name = finding.name if markdown else finding.name.replace(f"{finding.task}::", "- ", 1)
         labels = (name, metric_label(finding.metric, finding.higher_is_better))
-        rows.append([*map(_plain_markdown if markdown else printable, labels), *_cells(finding)])
+        rows.append([*map(_escape_markdown if markdown else printable, labels), *_cells(finding)])
     if not markdown:
         return tabulate(rows, HEADERS, disable_numparse=True, colalign=ALIGNMENT)
     # Without padding, which would count against the size of a comment.
-    rule = [":-" if side == "left" else "-:" for side in ALIGNMENT]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (HEADERS, rule, *rows))
+    separator = [":-" if side == "left" else "-:" for side in ALIGNMENT]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (HEADERS, separator, *rows))
 
 
 def _remarks(comparison: Comparison, all_items: bool) -> list[str]:
     by_reason = defaultdict(list)
-    for finding in comparison.having("error") + comparison.having("pass", "too small"):
+    for finding in comparison.with_status("error") + comparison.with_status("pass", "too small"):
         if finding.reason:
             by_reason[finding.reason].append(_label(finding))
     failed = [
-        " ".join([f"{_label(finding)}: {finding.reason}", *([] if all_items else _flips(finding))])
-        for finding in comparison.having("fail")
+        " ".join([f"{_label(finding)}: {finding.reason}", *([] if all_items else _changed_items(finding))])
+        for finding in comparison.with_status("fail")
     ]
-    flipped = [
-        " ".join([f"{_label(finding)}:", *flips])
+    changed = [
+        " ".join([f"{_label(finding)}:", *changes])
         for finding in (comparison.findings if all_items else ())
-        if (flips := _flips(finding, finding.size))
+        if (changes := _changed_items(finding, finding.size))
     ]
-    return [*failed, *(f"{some(names)}: {reason}" for reason, names in by_reason.items()), *flipped, *comparison.notes]
+    return [
+        *failed,
+        *(f"{join_truncated(names)}: {reason}" for reason, names in by_reason.items()),
+        *changed,
+        *comparison.notes,
+    ]
 
 
 def _legend(comparison: Comparison) -> list[str]:
@@ -125,44 +114,44 @@ def as_text(comparison: Comparison, all_items: bool = False) -> str:
         [_table(comparison.findings)],
         _legend(comparison),
         list(map(printable, _remarks(comparison, all_items))),
-        [verdict(comparison)],
+        [result_line(comparison)],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
-def _plain_markdown(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     # A zero-width space keeps GitHub from making mentions, issue references and links.
     escaped = re.sub(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
     return re.sub(r"[@#]|:(?=//)|www(?=\.)", "\\g<0>&#8203;", escaped)
 
 
 def as_markdown(comparison: Comparison) -> str:
-    urgent = comparison.having("error", "fail")
+    problems = comparison.with_status("error", "fail")
     others = [finding for finding in comparison.findings if finding.status not in ("error", "fail")]
     remarks = _remarks(comparison, all_items=False)
-    most = max(len(comparison.findings), len(remarks))
+    limit = max(len(comparison.findings), len(remarks))
     while True:
         blocks = [
-            f"### {verdict(comparison)}",
-            _plain_markdown(f"Baseline: {comparison.baseline}. Run: {comparison.run}."),
-            _markdown_table(urgent, most),
-            "\n".join(f"- {_plain_markdown(remark)}" for remark in remarks[:most]),
-            _markdown_table(others, most, folded=bool(urgent) or len(others) > 20),
+            f"### {result_line(comparison)}",
+            _escape_markdown(f"Baseline: {comparison.baseline}. Run: {comparison.run}."),
+            _markdown_table(problems, limit),
+            "\n".join(f"- {_escape_markdown(remark)}" for remark in remarks[:limit]),
+            _markdown_table(others, limit, collapsed=bool(problems) or len(others) > 20),
             f"<sub>{' '.join(_legend(comparison))}</sub>",
         ]
         text = "\n\n".join(filter(None, blocks)) + "\n"
-        if len(text) <= MAX_MARKDOWN or most <= 1:
+        if len(text) <= MAX_MARKDOWN or limit <= 1:
             return text
-        most = min(most - 1, most * MAX_MARKDOWN // len(text)) or 1
+        limit = min(limit - 1, limit * MAX_MARKDOWN // len(text)) or 1
 
 
-def _markdown_table(findings: Sequence[Finding], most: int, folded: bool = False) -> str:
+def _markdown_table(findings: Sequence[GateFinding], limit: int, collapsed: bool = False) -> str:
     if not findings:
         return ""
-    table = _table(findings[:most], markdown=True)
-    table += f"\n\n{len(findings) - most:,} more rows are left out." if len(findings) > most else ""
+    table = _table(findings[:limit], markdown=True)
+    table += f"\n\n{len(findings) - limit:,} more rows are left out." if len(findings) > limit else ""
     summary = f"<summary>Scores without a regression: {len(findings):,}</summary>"
-    return f"<details>{summary}\n\n{table}\n\n</details>" if folded else table
+    return f"<details>{summary}\n\n{table}\n\n</details>" if collapsed else table
 
 
 def as_json(comparison: Comparison) -> str:
@@ -174,9 +163,9 @@ def as_junit(comparison: Comparison) -> str:
     tags = {"fail": "failure", "error": "error", "skip": "skipped"}
     counts = {
         "tests": str(len(comparison.findings)),
-        "failures": str(len(comparison.having("fail"))),
-        "errors": str(len(comparison.having("error"))),
-        "skipped": str(len(comparison.having("skip"))),
+        "failures": str(len(comparison.with_status("fail"))),
+        "errors": str(len(comparison.with_status("error"))),
+        "skipped": str(len(comparison.with_status("skip"))),
     }
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="lm-eval-ext compare")

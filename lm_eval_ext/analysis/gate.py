@@ -7,10 +7,11 @@ from difflib import get_close_matches
 from typing import Literal
 
 from lm_eval_ext.analysis import conditions
-from lm_eval_ext.analysis.inference import Evidence, holm, least_size
-from lm_eval_ext.analysis.measures import Key, Measure, Snapshot
-from lm_eval_ext.analysis.pairing import ROUNDING, Pairing, pair_all, same_weights, weigh_evidence
-from lm_eval_ext.analysis.policy import Policy, Rule
+from lm_eval_ext.analysis.display import join_truncated
+from lm_eval_ext.analysis.gate_config import GateConfig, GateRule
+from lm_eval_ext.analysis.inference import Significance, holm, min_testable_size
+from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
+from lm_eval_ext.analysis.pairing import ROUNDING, Pairing, pair_all, same_weights, significance_of
 from lm_eval_ext.errors import InputError
 
 Status = Literal["pass", "better", "too small", "fail", "error", "skip"]
@@ -18,7 +19,7 @@ TOO_FEW = "Too few items to detect a drop."
 
 
 @dataclass
-class Finding:
+class GateFinding:
     """One measure in both runs. Differences are the run's value less the baseline's."""
 
     task: str
@@ -48,62 +49,62 @@ class Comparison:
     baseline: str
     run: str
     false_alarms: float
-    findings: list[Finding]
+    findings: list[GateFinding]
     notes: list[str]
 
-    def having(self, *statuses: Status) -> list[Finding]:
+    def with_status(self, *statuses: Status) -> list[GateFinding]:
         return [finding for finding in self.findings if finding.status in statuses]
 
     @property
     def exit_status(self) -> int:
-        return 2 if self.having("error") else 1 if self.having("fail") else 0
+        return 2 if self.with_status("error") else 1 if self.with_status("fail") else 0
 
-    def by_task(self) -> dict[str, list[Finding]]:
+    def by_task(self) -> dict[str, list[GateFinding]]:
         tasks = defaultdict(list)
         for finding in self.findings:
             tasks[finding.task].append(finding)
         return dict(tasks)
 
 
-def compare(before: Snapshot, after: Snapshot, policy: Policy) -> Comparison:
-    rules = _rules(before, policy)
-    others, obstacles, pairings = after.by_key(), find_obstacles(before, after), pair_all(before, after)
+def compare(before: Snapshot, after: Snapshot, config: GateConfig) -> Comparison:
+    rules = _rules(before, config)
+    new_measures, incomparable, pairings = after.by_key(), incomparable_reasons(before, after), pair_all(before, after)
     findings, tested = {}, []
-    skipped: set[Key] = set()
+    skipped: set[MeasureKey] = set()
     for old in before.measures:
-        new, rule = others.get(old.key), rules[old.key]
-        finding = findings[old.key] = Finding(old.task, old.name, old.metric, old.value, new.value if new else None)
+        new, rule = new_measures.get(old.key), rules[old.key]
+        finding = findings[old.key] = GateFinding(old.task, old.name, old.metric, old.value, new.value if new else None)
         finding.size, finding.higher_is_better, finding.tolerance = old.size, old.higher_is_better, rule.tolerance or 0
         if rule.skip or any((name, old.metric) in skipped for name in old.members):
             skipped.add(old.key)
-        limited = rule.floor is not None or rule.ceiling is not None
-        if rule.skip or (not limited and old.key in skipped):
+        has_limits = rule.floor is not None or rule.ceiling is not None
+        if rule.skip or (not has_limits and old.key in skipped):
             finding.status, finding.reason = "skip", "Skipped in the config." if rule.skip else "A member is skipped."
-        elif new is None or old.key in obstacles:
-            finding.status, finding.reason = "error", obstacles[old.key]
+        elif new is None or old.key in incomparable:
+            finding.status, finding.reason = "error", incomparable[old.key]
         elif old.key in skipped:
             finding.difference = (new.value or 0.0) - (old.value or 0.0)
             finding.reason = "A member is skipped, so only its limits are checked."
-        elif evidence := _examine(finding, old, new, pairings.get(old.key)):
-            tested.append((finding, evidence, old.fraction))
+        elif significance := _measure_change(finding, old, new, pairings.get(old.key)):
+            tested.append((finding, significance, old.fraction))
     if all(finding.status == "skip" for finding in findings.values()):
         raise InputError("The config skips every task, so nothing would be compared.")
-    _decide(tested, policy.false_alarms)
+    _judge_significance(tested, config.false_alarms)
     for key, finding in findings.items():
         _apply_limits(finding, rules[key])
     # A task's total stands above its parts.
-    places = {task: place for place, task in enumerate(dict.fromkeys(f.task for f in findings.values()))}
-    ordered = sorted(findings.values(), key=lambda finding: (places[finding.task], finding.name != finding.task))
-    return Comparison(before.title, after.title, policy.false_alarms, ordered, _notes(before, after, ordered))
+    task_order = {task: position for position, task in enumerate(dict.fromkeys(f.task for f in findings.values()))}
+    ordered = sorted(findings.values(), key=lambda finding: (task_order[finding.task], finding.name != finding.task))
+    return Comparison(before.title, after.title, config.false_alarms, ordered, _notes(before, after, ordered))
 
 
-def _rules(before: Snapshot, policy: Policy) -> dict[Key, Rule]:
-    used = {pattern for measure in before.measures for pattern in policy.matching(measure)}
-    if unused := [pattern for pattern in policy.tasks if pattern not in used]:
+def _rules(before: Snapshot, config: GateConfig) -> dict[MeasureKey, GateRule]:
+    used = {pattern for measure in before.measures for pattern in config.matching_patterns(measure)}
+    if unused := [pattern for pattern in config.tasks if pattern not in used]:
         close = get_close_matches(unused[0].lower(), {measure.name for measure in before.measures}, n=1)
         hint = f"Did you mean '{close[0]}'?" if close else "Mend or remove it."
         raise InputError(f"The config names '{unused[0]}', which matches nothing in the baseline. {hint}")
-    rules = {measure.key: policy.rule(measure) for measure in before.measures}
+    rules = {measure.key: config.rule(measure) for measure in before.measures}
     for measure in before.measures:
         if measure.fraction and not rules[measure.key].skip and (rules[measure.key].tolerance or 0) > 0.5:
             raise InputError(
@@ -113,41 +114,41 @@ def _rules(before: Snapshot, policy: Policy) -> dict[Key, Rule]:
     return rules
 
 
-def find_obstacles(before: Snapshot, after: Snapshot) -> dict[Key, str]:
+def incomparable_reasons(before: Snapshot, after: Snapshot) -> dict[MeasureKey, str]:
     """For each measure of `before` that cannot be compared, the reason."""
-    others, obstacles = after.by_key(), {}
+    new_measures, incomparable = after.by_key(), {}
     present = {measure.task for measure in after.measures}
-    unequal = {
-        task: list(conditions.differences(found, after.conditions.get(task, {})))
-        for task, found in before.conditions.items()
+    mismatches = {
+        task: list(conditions.differences(settings, after.conditions.get(task, {})))
+        for task, settings in before.conditions.items()
     }
     for old in before.measures:
-        new = others.get(old.key)
-        odd_items = conditions.item_difference(old, new) if new else None
+        new = new_measures.get(old.key)
+        item_mismatch = conditions.describe_item_mismatch(old, new) if new else None
         if old.task not in present:
-            obstacles[old.key] = "The run lacks it. Run it, or skip it in the config."
-        elif found := ", ".join(unequal.get(old.task, ())) or odd_items:
-            obstacles[old.key] = f"The runs differ in {found}. Run both alike, or renew the baseline."
+            incomparable[old.key] = "The run lacks it. Run it, or skip it in the config."
+        elif mismatch := ", ".join(mismatches.get(old.task, ())) or item_mismatch:
+            incomparable[old.key] = f"The runs differ in {mismatch}. Run both alike, or renew the baseline."
         elif new is None:
-            obstacles[old.key] = "The run lacks this part or metric. Run both alike, or renew the baseline."
-        elif any((name, old.metric) in obstacles for name in old.members):
-            obstacles[old.key] = "Some of its members cannot be compared."
+            incomparable[old.key] = "The run lacks this part or metric. Run both alike, or renew the baseline."
+        elif any((name, old.metric) in incomparable for name in old.members):
+            incomparable[old.key] = "Some of its members cannot be compared."
         elif old.metric == "score" and not same_weights(old, new):
-            obstacles[old.key] = "It has other members in the run. Run both alike, or renew the baseline."
+            incomparable[old.key] = "It has other members in the run. Run both alike, or renew the baseline."
         elif old.value is None or new.value is None:
-            obstacles[old.key] = "One run has no finite value for it. Mend that run, or skip it in the config."
-    return obstacles
+            incomparable[old.key] = "One run has no finite value for it. Mend that run, or skip it in the config."
+    return incomparable
 
 
-def _examine(finding: Finding, old: Measure, new: Measure, pairing: Pairing | None) -> Evidence | None:
+def _measure_change(finding: GateFinding, old: Measure, new: Measure, pairing: Pairing | None) -> Significance | None:
     finding.difference = (new.value or 0.0) - (old.value or 0.0)
-    evidence = weigh_evidence(old, new, pairing)
-    finding.method = "paired" if pairing else "standard errors" if evidence else "tolerance only"
+    significance = significance_of(old, new, pairing)
+    finding.method = "paired" if pairing else "standard errors" if significance else "tolerance only"
     if pairing:
-        good = -1 if old.higher_is_better is False else 1
-        finding.worse, finding.better = pairing.moved(-good), pairing.moved(good)
-    if evidence:
-        finding.interval = evidence.low, evidence.high
+        direction = -1 if old.higher_is_better is False else 1
+        finding.worse, finding.better = pairing.items_moving(-direction), pairing.items_moving(direction)
+    if significance:
+        finding.interval = significance.low, significance.high
     elif _beyond_tolerance(finding) and finding.tolerance:
         finding.status, finding.reason = "fail", f"{_change(finding)}, beyond the tolerance of {finding.tolerance:g}."
     elif _beyond_tolerance(finding):
@@ -156,38 +157,42 @@ def _examine(finding: Finding, old: Measure, new: Measure, pairing: Pairing | No
             f"{_change(finding)}, with no standard error or paired items to judge that by. "
             "Run both with --log_samples, or give it a tolerance in the config."
         )
-    return evidence
+    return significance
 
 
-def _beyond_tolerance(finding: Finding) -> bool:
+def _beyond_tolerance(finding: GateFinding) -> bool:
     difference = finding.difference or 0.0
     drop = {True: -difference, False: difference, None: abs(difference)}[finding.higher_is_better]
     return drop > finding.tolerance + ROUNDING
 
 
-def _change(finding: Finding) -> str:
+def _change(finding: GateFinding) -> str:
     return f"{'Changed' if finding.higher_is_better is None else 'Worse'} by {abs(finding.difference or 0):.4g}"
 
 
-def _p_values(evidence: Evidence, higher_is_better: bool | None) -> tuple[float, float]:
+def _p_values(significance: Significance, higher_is_better: bool | None) -> tuple[float, float]:
     """For worse, and for better. Where a task does not say which way is better, any change may be for the worse."""
     if higher_is_better is None:
-        return min(2 * evidence.p_lower, 2 * evidence.p_higher, 1.0), 1.0
-    return (evidence.p_lower, evidence.p_higher) if higher_is_better else (evidence.p_higher, evidence.p_lower)
+        return min(2 * significance.p_lower, 2 * significance.p_higher, 1.0), 1.0
+    return (
+        (significance.p_lower, significance.p_higher)
+        if higher_is_better
+        else (significance.p_higher, significance.p_lower)
+    )
 
 
-def _decide(examined: list[tuple[Finding, Evidence, bool]], false_alarms: float) -> None:
-    least = least_size([evidence.size for _, evidence, _ in examined], false_alarms)
-    tested = [entry for entry in examined if entry[1].size >= least]
-    for finding, evidence, _ in examined:
-        if evidence.size < least:
+def _judge_significance(candidates: list[tuple[GateFinding, Significance, bool]], false_alarms: float) -> None:
+    min_size = min_testable_size([significance.size for _, significance, _ in candidates], false_alarms)
+    tested = [entry for entry in candidates if entry[1].size >= min_size]
+    for finding, significance, _ in candidates:
+        if significance.size < min_size:
             finding.status, finding.reason = "too small", TOO_FEW
-    p_values = [_p_values(evidence, finding.higher_is_better) for finding, evidence, _ in tested]
-    for (finding, evidence, fraction), worse, better in zip(
+    p_values = [_p_values(significance, finding.higher_is_better) for finding, significance, _ in tested]
+    for (finding, significance, fraction), worse, better in zip(
         tested, holm([p for p, _ in p_values]), holm([p for _, p in p_values]), strict=True
     ):
         level = false_alarms / len(tested)
-        finding.p_value, finding.detectable = worse, min(evidence.detectable(level), 1.0 if fraction else math.inf)
+        finding.p_value, finding.detectable = worse, min(significance.detectable(level), 1.0 if fraction else math.inf)
         if worse <= false_alarms and _beyond_tolerance(finding):
             finding.status, finding.reason = "fail", f"{_change(finding)}, more than chance explains."
         elif worse <= false_alarms:
@@ -197,14 +202,14 @@ def _decide(examined: list[tuple[Finding, Evidence, bool]], false_alarms: float)
         elif fraction and finding.detectable == 1:
             finding.status, finding.reason = "too small", TOO_FEW
         elif 0 < finding.tolerance < finding.detectable:
-            finding.status, needed = "too small", evidence.size_for(finding.tolerance, level)
+            finding.status, needed = "too small", significance.size_for(finding.tolerance, level)
             finding.reason = (
                 f"Too small to detect a drop of {finding.tolerance:g}: "
-                f"it has {evidence.size:,} of about {needed:,} items needed."
+                f"it has {significance.size:,} of about {needed:,} items needed."
             )
 
 
-def _apply_limits(finding: Finding, rule: Rule) -> None:
+def _apply_limits(finding: GateFinding, rule: GateRule) -> None:
     if finding.difference is None or finding.run is None:
         return
     if rule.floor is not None and finding.run < rule.floor - ROUNDING:
@@ -213,7 +218,7 @@ def _apply_limits(finding: Finding, rule: Rule) -> None:
         finding.status, finding.reason = "fail", f"{finding.run:.4g} is above the ceiling of {rule.ceiling:g}."
 
 
-def _notes(before: Snapshot, after: Snapshot, findings: list[Finding]) -> list[str]:
+def _notes(before: Snapshot, after: Snapshot, findings: list[GateFinding]) -> list[str]:
     compared = dict.fromkeys(finding.task for finding in findings if finding.method)
     topics = {
         "Not in the baseline, so not compared": [task for task in after.conditions if task not in before.conditions],
@@ -222,13 +227,9 @@ def _notes(before: Snapshot, after: Snapshot, findings: list[Finding]) -> list[s
         ],
         "Saved answers do not record how they were generated, so that is unchecked": [
             task
-            for task, found in before.conditions.items()
-            if task in compared and conditions.unrecorded(found, after.conditions.get(task, {}))
+            for task, settings in before.conditions.items()
+            if task in compared and conditions.unrecorded_settings(settings, after.conditions.get(task, {}))
         ],
     }
-    listed = [f"{topic}: {some(list(dict.fromkeys(tasks)))}." for topic, tasks in topics.items() if tasks]
+    listed = [f"{topic}: {join_truncated(list(dict.fromkeys(tasks)))}." for topic, tasks in topics.items() if tasks]
     return list(dict.fromkeys([*listed, *before.notes, *after.notes]))
-
-
-def some(names: list[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -16,7 +16,7 @@ Z95 = quantile(0.975)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Significance:
     """What two runs show about the difference between their scores."""
 
     # The 95% interval.
@@ -27,22 +27,24 @@ class Evidence:
     p_higher: float
     variance: float
     # How far the score moves when one item goes from right to wrong.
-    flip: float
+    flip_effect: float
     size: int
 
     def detectable(self, level: float) -> float:
         """About the smallest true drop that a test at `level` finds four times in five."""
         # The drop's own flips add to the variance: drop² = z² (variance + drop * flip).
-        square = (quantile(1 - level) + quantile(POWER)) ** 2
-        return square * self.flip / 2 + math.sqrt((square * self.flip / 2) ** 2 + square * self.variance)
+        z_squared = (quantile(1 - level) + quantile(POWER)) ** 2
+        return z_squared * self.flip_effect / 2 + math.sqrt(
+            (z_squared * self.flip_effect / 2) ** 2 + z_squared * self.variance
+        )
 
     def size_for(self, drop: float, level: float) -> int:
-        square = (quantile(1 - level) + quantile(POWER)) ** 2
-        growth = square * (self.variance / drop + self.flip) / drop
+        z_squared = (quantile(1 - level) + quantile(POWER)) ** 2
+        growth = z_squared * (self.variance / drop + self.flip_effect) / drop
         return math.ceil(min(self.size * growth, 1e15))
 
 
-def swap_test(changes: np.ndarray) -> tuple[float, float]:
+def permutation_test(changes: np.ndarray) -> tuple[float, float]:
     """The chance of a sum this low, and this high, if each item's two results were swapped on the toss of a coin.
 
     The distribution is computed, not sampled. For right-or-wrong items this is McNemar's exact test.
@@ -54,32 +56,34 @@ def swap_test(changes: np.ndarray) -> tuple[float, float]:
     # size loses to rounding goes to the next, so that many equal sizes are not all rounded the same way.
     changes = changes[np.argsort(np.abs(changes), kind="stable")]
     sizes = np.abs(changes / changes[-1])
-    fineness = max(16, 512 // math.isqrt(len(sizes)))
-    steps = np.diff(np.rint(np.cumsum(fineness * sizes / np.sqrt(np.mean(sizes**2)))), prepend=0).astype(np.int64)
+    resolution = max(16, 512 // math.isqrt(len(sizes)))
+    steps = np.diff(np.rint(np.cumsum(resolution * sizes / np.sqrt(np.mean(sizes**2)))), prepend=0).astype(np.int64)
     steps //= np.gcd.reduce(steps)
-    whole, observed = int(steps.sum()), int(steps[changes > 0].sum())
+    total_steps, observed = int(steps.sum()), int(steps[changes > 0].sum())
     # The grid wraps around beyond eight standard deviations.
-    length = 2 ** math.ceil(math.log2(min(whole, 8 * math.sqrt(steps @ steps)) + 2))
+    length = 2 ** math.ceil(math.log2(min(total_steps, 8 * math.sqrt(steps @ steps)) + 2))
     angles = np.pi * np.arange(length // 2 + 1) / length
     spectrum = np.ones(len(angles))
     for step, count in zip(*np.unique(steps, return_counts=True), strict=True):
         spectrum *= np.cos(angles * step) ** count
-    sums = np.arange(length) + max((whole - length) // 2, 0)
-    chances = np.fft.irfft(spectrum * np.exp(-1j * angles * whole), length)[sums % length]
-    lower, higher = np.clip([chances[sums <= observed].sum(), chances[sums >= observed].sum()], SMALLEST_P, 1)
+    sums = np.arange(length) + max((total_steps - length) // 2, 0)
+    probabilities = np.fft.irfft(spectrum * np.exp(-1j * angles * total_steps), length)[sums % length]
+    lower, higher = np.clip(
+        [probabilities[sums <= observed].sum(), probabilities[sums >= observed].sum()], SMALLEST_P, 1
+    )
     return float(lower), float(higher)
 
 
-def paired(difference: float, changes: np.ndarray, errors: np.ndarray, flip: float) -> Evidence:
+def paired(difference: float, changes: np.ndarray, errors: np.ndarray, flip_effect: float) -> Significance:
     """The interval is Bonett and Price's: it counts one more flip each way, so that it never closes to a point."""
     size, variance = len(changes), float(errors @ errors)
     shrink = size / (size + 2)
-    margin = Z95 * shrink * math.sqrt(variance + 2 * flip**2 + 2 * difference**2 / size / (size + 2))
+    margin = Z95 * shrink * math.sqrt(variance + 2 * flip_effect**2 + 2 * difference**2 / size / (size + 2))
     low, high = min(difference * shrink - margin, difference), max(difference * shrink + margin, difference)
-    return Evidence(low, high, *swap_test(changes), variance, flip, size)
+    return Significance(low, high, *permutation_test(changes), variance, flip_effect, size)
 
 
-def unpaired(before: tuple[float, float], after: tuple[float, float], size: int, fraction: bool) -> Evidence:
+def unpaired(before: tuple[float, float], after: tuple[float, float], size: int, fraction: bool) -> Significance:
     """Welch's test on two (value, standard error) pairs, with Agresti and Caffo's adjustment for fractions."""
     from scipy.special import stdtr
 
@@ -92,30 +96,30 @@ def unpaired(before: tuple[float, float], after: tuple[float, float], size: int,
             squares = variances[n] * size * (size - 1) + size * value**2 + 1
             variances[n] = max(squares / (size + 2) - ((size * value + 1) / (size + 2)) ** 2, 0) / (size + 2)
     variance = sum(variances)
-    freedom = max(size - 1, 1) / (sum((each / variance) ** 2 for each in variances) if variance else 1)
+    degrees_of_freedom = max(size - 1, 1) / (sum((each / variance) ** 2 for each in variances) if variance else 1)
     statistic = centre / math.sqrt(variance) if variance else math.copysign(math.inf, centre) if centre else 0.0
-    margin = _t95(freedom) * math.sqrt(variance)
+    margin = _t95(degrees_of_freedom) * math.sqrt(variance)
     # No test on the same items can do better than the chance that all of them move one way.
-    lower, higher = (max(float(stdtr(freedom, t)), 0.5**size, SMALLEST_P) for t in (statistic, -statistic))
+    lower, higher = (max(float(stdtr(degrees_of_freedom, t)), 0.5**size, SMALLEST_P) for t in (statistic, -statistic))
     low, high = min(centre - margin, difference), max(centre + margin, difference)
-    return Evidence(low, high, lower, higher, variance, 0.0, size)
+    return Significance(low, high, lower, higher, variance, 0.0, size)
 
 
-def _t95(freedom: float) -> float:
+def _t95(degrees_of_freedom: float) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(max(freedom, 1), 0.975))
+    return float(stdtrit(max(degrees_of_freedom, 1), 0.975))
 
 
-def least_size(sizes: Sequence[int], level: float) -> float:
+def min_testable_size(sizes: Sequence[int], level: float) -> float:
     """The fewest items of a score worth testing. Smaller ones could never fail, and would only weaken the rest."""
-    least, count = math.inf, 0
+    min_size, count = math.inf, 0
     for size, times in sorted(Counter(sizes).items(), reverse=True):
         count += times
         if 0.5**size > level / count:
             break
-        least = size
-    return least
+        min_size = size
+    return min_size
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 # A row of the results table and one of its metrics.
-Key: TypeAlias = tuple[str, str]
+MeasureKey: TypeAlias = tuple[str, str]
 
 
 class Measure(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -38,7 +38,7 @@ class Measure(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
         return self.task if self.part is None else f"{self.task}::{self.part}"
 
     @property
-    def key(self) -> Key:
+    def key(self) -> MeasureKey:
         return self.name, self.metric
 
 
@@ -50,14 +50,16 @@ class Snapshot(msgspec.Struct, frozen=True):
     measures: list[Measure]
     notes: list[str] = []
 
-    def by_key(self) -> dict[Key, Measure]:
+    def by_key(self) -> dict[MeasureKey, Measure]:
         return {measure.key: measure for measure in self.measures}
 
     @property
     def title(self) -> str:
-        traits = [str(self.model["dtype"])] if self.model.get("dtype") else []
-        traits += ["FP8"] if self.model.get("fp8") else []
-        return str(self.model.get("name") or "unnamed model") + (f" ({', '.join(traits)})" if traits else "")
+        model_details = [str(self.model["dtype"])] if self.model.get("dtype") else []
+        model_details += ["FP8"] if self.model.get("fp8") else []
+        return str(self.model.get("name") or "unnamed model") + (
+            f" ({', '.join(model_details)})" if model_details else ""
+        )
 
 
 def compact(value: float) -> int | float:

@@ -10,15 +10,15 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_ext.analysis.aggregations import agrees, tabulate_items
-from lm_eval_ext.analysis.measures import Key, Measure, Snapshot, compact
+from lm_eval_ext.analysis.aggregations import agrees, item_statistics
+from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot, compact
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import Run
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.records import Row, read_json_rows
 
 # Only digests of these are kept: they hold benchmark wording, and may hold keys.
-SETTINGS = (
+PROMPT_AND_SCORING_KEYS = (
     *("output_type", "description", "doc_to_text", "doc_to_target", "doc_to_choice", "doc_to_image", "gen_prefix"),
     *(
         "target_delimiter",
@@ -30,12 +30,12 @@ SETTINGS = (
         "repeats",
     ),
 )
-DATA = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "validation_split", "process_docs")
+DATASET_KEYS = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "validation_split", "process_docs")
 # Where both runs have sample logs, their `documents` replace these, which vary with the machine.
-WITHOUT_LOGS = ("dataset", "task hash")
+FALLBACK_CONDITIONS = ("dataset", "task hash")
 
 
-class Layout(msgspec.Struct):
+class LmEvalResults(msgspec.Struct):
     """The parts of lm-eval's results file that are read."""
 
     results: dict[str, dict[str, Any]]
@@ -53,9 +53,9 @@ class Layout(msgspec.Struct):
     fewshot_as_multiturn: bool | None = None
 
 
-def read_layout(run: Run) -> Layout:
+def read_lm_eval_results(run: Run) -> LmEvalResults:
     try:
-        return msgspec.convert(run.results, Layout)
+        return msgspec.convert(run.results, LmEvalResults)
     except msgspec.ValidationError as error:
         raise InputError(f"{run.path} is not laid out as lm-eval's results are: {error}.") from error
 
@@ -69,54 +69,54 @@ def read_samples(path: Path) -> dict[str, dict[str, Row]]:
     return dict(lines)
 
 
-def other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:
+def snapshot_other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:
     """`totals` are the scores of the pack's tasks, which a user's own group may list."""
-    layout = read_layout(run)
-    ours = run.record.tasks.keys() | run.record.groups.keys()
-    names = [name for name in layout.results if name not in ours and name.partition("::")[0] not in ours]
+    results = read_lm_eval_results(run)
+    pack_names = run.record.tasks.keys() | run.record.groups.keys()
+    names = [name for name in results.results if name not in pack_names and name.partition("::")[0] not in pack_names]
     conditions, notes = {}, []
-    measures: dict[Key, Measure] = {}
-    for name in (name for name in names if not layout.group_subtasks.get(name)):
+    measures: dict[MeasureKey, Measure] = {}
+    for name in (name for name in names if not results.group_subtasks.get(name)):
         path = run.samples_file(name)
         samples = read_samples(path) if path else {}
-        size = _size(layout, name)
+        size = _size(results, name)
         if path and size and (logged := min(map(len, samples.values()), default=0)) != size:
             raise InputError(f"{path} holds {logged} of the run's {size} items. Restore it, or remove it.")
-        conditions[name] = _conditions(layout, name, next(iter(samples.values()), {}))
-        for measure in _reported(layout, name, size):
-            measures[measure.key] = _with_items(layout, measure, samples)
+        conditions[name] = _conditions(results, name, next(iter(samples.values()), {}))
+        for measure in _reported_measures(results, name, size):
+            measures[measure.key] = _with_items(results, measure, samples)
             if path and not measures[measure.key].ids:
                 notes.append(
                     f"{name}: the sample log does not add up to {measure.metric}, so its items are not paired."
                 )
-    for name in (name for name in names if layout.group_subtasks.get(name)):
-        leaves = _leaves(layout, name, totals)
-        for measure in _reported(layout, name, sum(_size(layout, leaf) for leaf in leaves)):
+    for name in (name for name in names if results.group_subtasks.get(name)):
+        leaves = _leaves(results, name, totals)
+        for measure in _reported_measures(results, name, sum(_size(results, leaf) for leaf in leaves)):
             members = [measures[leaf, measure.metric] for leaf in leaves if (leaf, measure.metric) in measures]
             if measure.metric == "score,none" and not members:
                 measure = msgspec.structs.replace(measure, metric="score")
                 members = [totals[leaf] for leaf in leaves if leaf in totals]
             measures[measure.key] = _with_members(measure, members)
-    return Snapshot({"name": layout.model_name}, conditions, list(measures.values()), notes)
+    return Snapshot({"name": results.model_name}, conditions, list(measures.values()), notes)
 
 
-def _size(layout: Layout, task: str) -> int:
+def _size(results: LmEvalResults, task: str) -> int:
     # `n-samples` takes no notice of `--samples`.
-    length = layout.results.get(task, {}).get("sample_len")
-    return length if isinstance(length, int) else layout.sizes.get(task, {}).get("effective", 0)
+    length = results.results.get(task, {}).get("sample_len")
+    return length if isinstance(length, int) else results.sizes.get(task, {}).get("effective", 0)
 
 
 def finite(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
-def _reported(layout: Layout, name: str, size: int) -> Iterator[Measure]:
-    for key, reported in layout.results[name].items():
+def _reported_measures(results: LmEvalResults, name: str, size: int) -> Iterator[Measure]:
+    for key, reported in results.results[name].items():
         metric, comma, filter_name = key.partition(",")
         if not comma or metric.endswith("_stderr") or metric == "bypass":
             continue
-        value, stderr = finite(reported), finite(layout.results[name].get(f"{metric}_stderr,{filter_name}"))
-        direction = layout.higher_is_better.get(name, {}).get(metric)
+        value, stderr = finite(reported), finite(results.results[name].get(f"{metric}_stderr,{filter_name}"))
+        direction = results.higher_is_better.get(name, {}).get(metric)
         # Of values between 0 and 1, only zeros and ones have this much spread.
         binary = (
             value is not None
@@ -127,15 +127,15 @@ def _reported(layout: Layout, name: str, size: int) -> Iterator[Measure]:
         yield Measure(name, key, value, stderr, size, higher_is_better=direction, fraction=binary)
 
 
-def _with_items(layout: Layout, measure: Measure, samples: Mapping[str, Mapping[str, Row]]) -> Measure:
+def _with_items(results: LmEvalResults, measure: Measure, samples: Mapping[str, Mapping[str, Row]]) -> Measure:
     metric, _, filter_name = measure.metric.partition(",")
     rows = samples.get(filter_name)
     if not rows or measure.value is None:
         return measure
-    entries = layout.configs.get(measure.task, {}).get("metric_list") or []
+    entries = results.configs.get(measure.task, {}).get("metric_list") or []
     declared = next((e.get("aggregation") for e in entries if isinstance(e, dict) and e.get("metric") == metric), None)
     ids = sorted(rows, key=lambda doc_id: (len(doc_id), doc_id))
-    table = tabulate_items(metric, declared, [rows[doc_id].fields.get(metric) for doc_id in ids], measure.value)
+    table = item_statistics(metric, declared, [rows[doc_id].fields.get(metric) for doc_id in ids], measure.value)
     if table is None:
         return measure
     aggregation, columns = table
@@ -149,8 +149,8 @@ def _with_items(layout: Layout, measure: Measure, samples: Mapping[str, Mapping[
     )
 
 
-def _leaves(layout: Layout, group: str, ours: Container[str]) -> list[str]:
-    children = {name: members for name, members in layout.group_subtasks.items() if name not in ours}
+def _leaves(results: LmEvalResults, group: str, pack_names: Container[str]) -> list[str]:
+    children = {name: members for name, members in results.group_subtasks.items() if name not in pack_names}
     seen = [group]
     for name in seen:
         seen += [child for child in dict.fromkeys(children.get(name, [])) if child not in seen]
@@ -179,34 +179,34 @@ def _digest(value: Any) -> str:
     return digest(re.sub(r" at 0x[0-9a-fA-F]+", "", json.dumps(value, sort_keys=True)))
 
 
-def _conditions(layout: Layout, task: str, rows: Mapping[str, Row]) -> dict[str, Any]:
-    config, shots = layout.configs.get(task, {}), layout.shots.get(task) or 0
-    source = {name: config.get(name) for name in DATA}
+def _conditions(results: LmEvalResults, task: str, rows: Mapping[str, Row]) -> dict[str, Any]:
+    config, shots = results.configs.get(task, {}), results.shots.get(task) or 0
+    source = {name: config.get(name) for name in DATASET_KEYS}
     if isinstance(arguments := source["dataset_kwargs"], dict):
         source["dataset_kwargs"] = {k: v for k, v in arguments.items() if k not in ("token", "cache_dir")} or None
     generation = config.get("generation_kwargs")
     conditions = {
-        "version": str(layout.versions.get(task)),
-        "items": _size(layout, task),
+        "version": str(results.versions.get(task)),
+        "items": _size(results, task),
         "fewshot": shots,
-        "template": (layout.chat_template_sha or "none")[:16],
-        "system": (layout.system_instruction_sha or "none")[:16],
+        "template": (results.chat_template_sha or "none")[:16],
+        "system": (results.system_instruction_sha or "none")[:16],
         "generation": {
             name: value if finite(value) is not None else _digest(value)
             for name, value in (generation.items() if isinstance(generation, dict) else ())
         },
-        "config": {name: _digest(config[name]) for name in SETTINGS if name in config},
+        "config": {name: _digest(config[name]) for name in PROMPT_AND_SCORING_KEYS if name in config},
         "dataset": _digest(source),
-        "task hash": layout.task_hashes.get(task, "")[:16] or None,
+        "task hash": results.task_hashes.get(task, "")[:16] or None,
     }
     if shots:
-        conditions["fewshot seed"] = layout.config.get("fewshot_seed")
+        conditions["fewshot seed"] = results.config.get("fewshot_seed")
         conditions["fewshot config"] = _digest([config.get("fewshot_split"), config.get("fewshot_config")])
-        conditions["fewshot as turns"] = bool(layout.fewshot_as_multiturn and layout.chat_template_sha)
+        conditions["fewshot as turns"] = bool(results.fewshot_as_multiturn and results.chat_template_sha)
     if rows:
         ordered = sorted(rows.items())
         conditions["documents"] = digest([(n, row.get("doc_hash"), row.get("target_hash")) for n, row in ordered])
         # Some chat templates put today's date into every prompt.
-        if not layout.chat_template_sha:
+        if not results.chat_template_sha:
             conditions["prompts"] = digest([row.get("prompt_hash") for _, row in ordered])
     return conditions

@@ -9,7 +9,7 @@ import numpy as np
 
 from lm_eval_ext.analysis import inference
 from lm_eval_ext.analysis.aggregations import gradient
-from lm_eval_ext.analysis.measures import Key, Measure, Snapshot
+from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
 from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
 
@@ -30,19 +30,19 @@ class Pairing:
     changes: np.ndarray
     # The difference between its influence on either score. The squares sum to the variance.
     errors: np.ndarray
-    flip: float
+    flip_effect: float
 
-    def moved(self, sign: int) -> list[str]:
+    def items_moving(self, sign: int) -> list[str]:
         """The items that moved the score this way, those with most effect first."""
         order = np.argsort(-sign * self.changes, kind="stable")[: np.count_nonzero(sign * self.changes > 0)]
         return [self.items[index] for index in order.tolist()]
 
 
-def pair_all(before: Snapshot, after: Snapshot) -> dict[Key, Pairing]:
+def pair_all(before: Snapshot, after: Snapshot) -> dict[MeasureKey, Pairing]:
     """Pairings for the measures that both runs have on the same items."""
-    others, pairings = after.by_key(), {}
+    new_measures, pairings = after.by_key(), {}
     for old in before.measures:
-        new = others.get(old.key)
+        new = new_measures.get(old.key)
         if new is None or old.value is None or new.value is None:
             continue
         if old.ids and (old.ids, old.items, old.aggregation) == (new.ids, new.items, new.aggregation):
@@ -58,34 +58,40 @@ def same_weights(old: Measure, new: Measure) -> bool:
     )
 
 
-def weigh_evidence(old: Measure, new: Measure, pairing: Pairing | None) -> inference.Evidence | None:
+def significance_of(old: Measure, new: Measure, pairing: Pairing | None) -> inference.Significance | None:
     """None where there are neither items nor standard errors to go by."""
     if old.value is None or new.value is None:
         return None
     fraction = old.fraction and new.fraction
     if pairing:
-        evidence = inference.paired(new.value - old.value, pairing.changes, pairing.errors, pairing.flip)
+        significance = inference.paired(new.value - old.value, pairing.changes, pairing.errors, pairing.flip_effect)
     elif old.stderr is not None and new.stderr is not None and old.size:
-        evidence = inference.unpaired((old.value, old.stderr), (new.value, new.stderr), old.size, fraction)
+        significance = inference.unpaired((old.value, old.stderr), (new.value, new.stderr), old.size, fraction)
     else:
         return None
-    return replace(evidence, low=max(evidence.low, -1.0), high=min(evidence.high, 1.0)) if fraction else evidence
+    return (
+        replace(significance, low=max(significance.low, -1.0), high=min(significance.high, 1.0))
+        if fraction
+        else significance
+    )
 
 
 def _pair(old: Measure, new: Measure, data: str) -> Pairing:
-    items, places = _distinct(old.items) if old.items else (old.ids, None)
+    items, indices = _distinct(old.items) if old.items else (old.ids, None)
     if old.counts:
-        changes, errors = _pooled_f1(old, new)
+        changes, errors = _effects_from_counts(old, new)
     else:
-        changes, errors = (shares if places is None else np.bincount(places, shares) for shares in _summed(old, new))
+        changes, errors = (
+            shares if indices is None else np.bincount(indices, shares) for shares in _effects_from_columns(old, new)
+        )
         errors = errors * math.sqrt(len(items) / max(len(items) - 1, 1))
-    changes = _cleaned(changes)
-    flip = 1 / len(items) if old.fraction and new.fraction else float(np.abs(changes).max())
+    changes = _drop_rounding_error(changes)
+    flip_effect = 1 / len(items) if old.fraction and new.fraction else float(np.abs(changes).max())
     # One item has no spread of its own, so all of its change may be error.
-    return Pairing(items, [data] * len(items), changes, errors if len(items) > 1 else changes, flip)
+    return Pairing(items, [data] * len(items), changes, errors if len(items) > 1 else changes, flip_effect)
 
 
-def _summed(old: Measure, new: Measure) -> tuple[np.ndarray, np.ndarray]:
+def _effects_from_columns(old: Measure, new: Measure) -> tuple[np.ndarray, np.ndarray]:
     # A label that only one run guesses gives that run more columns.
     width, name = max(len(old.columns), len(new.columns)), str(old.aggregation)
     before, after = (np.pad(np.array(m.columns, float), ((0, width - len(m.columns)), (0, 0))) for m in (old, new))
@@ -97,18 +103,18 @@ def _summed(old: Measure, new: Measure) -> tuple[np.ndarray, np.ndarray]:
     return gradient(name, (before + after) / 2) @ (after - before), influence(after) - influence(before)
 
 
-def _pooled_f1(old: Measure, new: Measure) -> tuple[np.ndarray, np.ndarray]:
+def _effects_from_counts(old: Measure, new: Measure) -> tuple[np.ndarray, np.ndarray]:
     before, after = (
         [Verdict(side + item, 0.0, counts=counts) for item, counts in zip(m.items or m.ids, m.counts, strict=True)]
         for side, m in (("a", old), ("b", new))
     )
     halfway = np.array(list(estimate(before + after).influence.values())).reshape(2, -1)
-    apart = np.array([list(estimate(verdicts).influence.values()) for verdicts in (before, after)])
+    separate = np.array([list(estimate(verdicts).influence.values()) for verdicts in (before, after)])
     # Both runs together have twice the items, so each has half the influence.
-    return 2 * (halfway[1] - halfway[0]), apart[1] - apart[0]
+    return 2 * (halfway[1] - halfway[0]), separate[1] - separate[0]
 
 
-def _cleaned(changes: np.ndarray) -> np.ndarray:
+def _drop_rounding_error(changes: np.ndarray) -> np.ndarray:
     """Without the rounding error that is left where copies cancel."""
     return np.where(np.abs(changes) * len(changes) < ROUNDING, 0.0, changes)
 
@@ -116,16 +122,18 @@ def _cleaned(changes: np.ndarray) -> np.ndarray:
 def _distinct(items: Iterable[T]) -> tuple[list[T], list[int]]:
     """The items in order of first appearance, and the place of each occurrence in that order."""
     seen: dict[T, int] = {}
-    places = [seen.setdefault(item, len(seen)) for item in items]
-    return list(seen), places
+    indices = [seen.setdefault(item, len(seen)) for item in items]
+    return list(seen), indices
 
 
 def _combine(members: Sequence[tuple[Pairing, float]]) -> Pairing:
-    items, places = _distinct(item for pairing, _ in members for item in zip(pairing.items, pairing.data, strict=True))
+    items, indices = _distinct(item for pairing, _ in members for item in zip(pairing.items, pairing.data, strict=True))
     return Pairing(
         [item for item, _ in items],
         [data for _, data in items],
-        _cleaned(np.bincount(places, np.concatenate([weight * pairing.changes for pairing, weight in members]))),
-        np.bincount(places, np.concatenate([weight * pairing.errors for pairing, weight in members])),
-        sum(weight**2 * pairing.flip for pairing, weight in members) / sum(weight for _, weight in members),
+        _drop_rounding_error(
+            np.bincount(indices, np.concatenate([weight * pairing.changes for pairing, weight in members]))
+        ),
+        np.bincount(indices, np.concatenate([weight * pairing.errors for pairing, weight in members])),
+        sum(weight**2 * pairing.flip_effect for pairing, weight in members) / sum(weight for _, weight in members),
     )

@@ -8,20 +8,21 @@ from typing import Any
 import pytest
 
 from lm_eval_ext.analysis.baseline import is_baseline, read_snapshot
-from lm_eval_ext.analysis.formats import explain, printable
-from lm_eval_ext.analysis.gate import Finding, compare
-from lm_eval_ext.analysis.policy import read_policy
+from lm_eval_ext.analysis.display import printable
+from lm_eval_ext.analysis.formats import explain
+from lm_eval_ext.analysis.gate import GateFinding, compare
+from lm_eval_ext.analysis.gate_config import read_gate_config
 from lm_eval_ext.errors import InputError
 
-FOUND = pytest.StashKey[bool]()
+BASELINE_FOUND = pytest.StashKey[bool]()
 
 
 class TooSmall(UserWarning):
     """A task has too few items to detect its tolerance."""
 
 
-class TaskTest(pytest.Item):
-    findings: list[Finding]
+class TaskTest(pytest.ItemKey):
+    findings: list[GateFinding]
 
     def runtest(self) -> None:
         if bad := [finding for finding in self.findings if finding.status in ("fail", "error")]:
@@ -40,7 +41,9 @@ class BaselineFile(pytest.File):
         # The whole run is judged at once, so that `-k` and `-n` do not change any task's verdict.
         try:
             run = read_snapshot(self.config.getoption("lm_eval_run"))
-            comparison = compare(read_snapshot(self.path), run, read_policy(self.config.getoption("lm_eval_config")))
+            comparison = compare(
+                read_snapshot(self.path), run, read_gate_config(self.config.getoption("lm_eval_config"))
+            )
         except InputError as error:
             raise self.CollectError(str(error)) from None
         for task, findings in comparison.by_task().items():
@@ -52,10 +55,10 @@ class BaselineFile(pytest.File):
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Any:
     if file_path.suffix != ".json" or not is_baseline(file_path):
         return None
-    parent.config.stash[FOUND] = True
+    parent.config.stash[BASELINE_FOUND] = True
     return BaselineFile.from_parent(parent, path=file_path)
 
 
 def pytest_collection_modifyitems(config: pytest.Config) -> None:
-    if not config.stash.get(FOUND, False):
+    if not config.stash.get(BASELINE_FOUND, False):
         raise pytest.UsageError("--lm-eval-run found no baseline. Name the .json file of `lm-eval-ext baseline`.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from lm_eval_ext.analysis.measures import Measure, Snapshot, compact
-from lm_eval_ext.analysis.other_tasks import other_tasks
+from lm_eval_ext.analysis.other_tasks import snapshot_other_tasks
 from lm_eval_ext.api import Verdict
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import Run
@@ -23,30 +23,32 @@ def take_snapshot(run: Run) -> Snapshot:
         if not all(math.isfinite(verdict.score) for verdict in task.verdicts):
             raise InputError(f"{run.path}: {name} has a score that is not a number. Run the evaluation again.")
         conditions[name] = msgspec.structs.asdict(task.signature)
-        measures += _task(name, task.verdicts)
+        measures += _task_measures(name, task.verdicts)
         totals[name] = measures[-1]
     for name, group in run.record.groups.items():
         if members := [(totals[task], weight) for task, weight in group.weights.items() if weight and task in totals]:
-            measures.append(_sum(name, members))
-    others = other_tasks(run, totals)
+            measures.append(weighted_sum(name, members))
+    others = snapshot_other_tasks(run, totals)
     model = run.record.model if run.record.model.get("name") else {**run.record.model, **others.model}
     if not measures and not others.measures:
         raise InputError(f"{run.path} holds no scores. Run lm_eval without --predict_only.")
     return Snapshot(model, conditions | others.conditions, measures + others.measures, others.notes)
 
 
-def _task(name: str, verdicts: Sequence[Verdict]) -> list[Measure]:
+def _task_measures(name: str, verdicts: Sequence[Verdict]) -> list[Measure]:
     parts = by_part(sorted(verdicts, key=lambda verdict: verdict.id))
     if len(parts) == 1:
-        return [_leaf(name, None, *parts.values())]
-    leaves = sorted((_leaf(name, part or "", members) for part, members in parts.items()), key=lambda leaf: leaf.name)
+        return [_item_measure(name, None, *parts.values())]
+    leaves = sorted(
+        (_item_measure(name, part or "", members) for part, members in parts.items()), key=lambda leaf: leaf.name
+    )
     whole = estimate(verdicts)
-    total = _sum(name, [(leaf, 1 / len(leaves)) for leaf in leaves])
+    total = weighted_sum(name, [(leaf, 1 / len(leaves)) for leaf in leaves])
     # An item may have verdicts in several parts, so their errors do not simply add.
     return [*leaves, msgspec.structs.replace(total, stderr=whole.stderr, size=len(whole.influence))]
 
 
-def _leaf(task: str, part: str | None, verdicts: Sequence[Verdict]) -> Measure:
+def _item_measure(task: str, part: str | None, verdicts: Sequence[Verdict]) -> Measure:
     score = estimate(verdicts)
     pooled = any(verdict.counts is not None for verdict in verdicts)
     return Measure(
@@ -65,7 +67,7 @@ def _leaf(task: str, part: str | None, verdicts: Sequence[Verdict]) -> Measure:
     )
 
 
-def _sum(name: str, members: Sequence[tuple[Measure, float]]) -> Measure:
+def weighted_sum(name: str, members: Sequence[tuple[Measure, float]]) -> Measure:
     errors = [weight * member.stderr for member, weight in members if member.stderr is not None]
     return Measure(
         name,

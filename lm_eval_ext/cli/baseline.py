@@ -16,15 +16,17 @@ def baseline(run: Path, output: Path) -> None:
       pytest baseline.json --lm-eval-run out/fp8
     """
     from lm_eval_ext.analysis.baseline import read_snapshot, write_baseline
-    from lm_eval_ext.analysis.gate import some
-    from lm_eval_ext.analysis.outputs import refuse_to_replace_runs
+    from lm_eval_ext.analysis.display import join_truncated
+    from lm_eval_ext.analysis.path_checks import check_outputs_are_not_inputs
     from lm_eval_ext.logs import log
 
-    refuse_to_replace_runs([output], [run])
+    check_outputs_are_not_inputs([output], [run])
     snapshot = read_snapshot(run)
     write_baseline(snapshot, output)
     unpaired = (m.task for m in snapshot.measures if m.task in snapshot.conditions and not m.ids and not m.members)
     if tasks := list(dict.fromkeys(unpaired)):
-        log.warning("No per-item scores for %s. With --log_samples, comparisons find smaller drops.", some(tasks))
+        log.warning(
+            "No per-item scores for %s. With --log_samples, comparisons find smaller drops.", join_truncated(tasks)
+        )
     count = len(snapshot.conditions)
     click.echo(f"Wrote {output}: {count} task{'s' * (count != 1)}, {output.stat().st_size / 1000:,.1f} kB.")

@@ -31,21 +31,21 @@ def compare(
 
     from lm_eval_ext.analysis import formats, gate
     from lm_eval_ext.analysis.baseline import read_snapshot
-    from lm_eval_ext.analysis.outputs import refuse_one_run_twice, refuse_to_replace_runs
-    from lm_eval_ext.analysis.policy import read_policy
+    from lm_eval_ext.analysis.gate_config import read_gate_config
+    from lm_eval_ext.analysis.path_checks import check_outputs_are_not_inputs, check_runs_are_distinct
     from lm_eval_ext.sources.files import write_text
 
     wanted = {name: path for name, path in outputs.items() if path}
     if len(set(wanted.values())) < len(wanted):
         raise click.UsageError("Give each output its own file.")
-    refuse_to_replace_runs(wanted.values(), [baseline, run, config])
-    refuse_one_run_twice(baseline, run)
-    policy = read_policy(config)
+    check_outputs_are_not_inputs(wanted.values(), [baseline, run, config])
+    check_runs_are_distinct(baseline, run)
+    gate_config = read_gate_config(config)
     if tolerance is not None:
         if not 0 <= tolerance < float("inf"):
             raise click.BadParameter("it must be 0 or more.", param_hint="--tolerance")
-        policy = msgspec.structs.replace(policy, tolerance=tolerance)
-    comparison = gate.compare(read_snapshot(baseline), read_snapshot(run), policy)
+        gate_config = msgspec.structs.replace(gate_config, tolerance=tolerance)
+    comparison = gate.compare(read_snapshot(baseline), read_snapshot(run), gate_config)
     writers = {"markdown": formats.as_markdown, "json": formats.as_json, "junit": formats.as_junit}
     shown = None
     for name, path in wanted.items():

@@ -24,17 +24,17 @@ def report(runs: tuple[Path, ...], output: Path, names: tuple[str, ...], images:
       lm-eval-ext report out/run
       lm-eval-ext report out/bf16 out/fp8 --name bfloat16 --name FP8 --output fp8.html
     """
-    from lm_eval_ext.analysis.formats import printable
-    from lm_eval_ext.analysis.outputs import refuse_to_replace_runs
-    from lm_eval_ext.analysis.report.labelled_runs import enter
+    from lm_eval_ext.analysis.display import printable
+    from lm_eval_ext.analysis.path_checks import check_outputs_are_not_inputs
+    from lm_eval_ext.analysis.report.labelled_runs import load_labelled_runs
     from lm_eval_ext.analysis.report.page import render
     from lm_eval_ext.logs import log
     from lm_eval_ext.sources.files import write_text
 
-    refuse_to_replace_runs([output], runs)
+    check_outputs_are_not_inputs([output], runs)
     if not rescore:
         os.environ["HF_HUB_OFFLINE"] = "1"  # Thumbnails are not worth downloading a data set for.
-    html, notes = render(enter(runs, names), images, rescore)
+    html, notes = render(load_labelled_runs(runs, names), images, rescore)
     write_text(output, html)
     for note in notes:
         log.warning("%s", printable(note))

@@ -21,7 +21,7 @@ BATCH_TOKENS = 2048
 
 
 @cache
-def _load(folder: Path) -> tuple[Any, Any]:
+def _load_encoder(folder: Path) -> tuple[Any, Any]:
     import json
 
     import torch
@@ -43,7 +43,7 @@ def embed(texts: Sequence[str], folder: Path) -> "np.ndarray":
     """One unit vector for each text, computed on the CPU in float32."""
     import torch
 
-    tokenizer, model = _load(folder)
+    tokenizer, model = _load_encoder(folder)
     distinct = list(dict.fromkeys(texts))
     encoded = tokenizer.encode_batch([text.strip().encode(errors="replace").decode() for text in distinct])
     order = sorted(range(len(distinct)), key=lambda index: -len(encoded[index]))
@@ -58,8 +58,8 @@ def embed(texts: Sequence[str], folder: Path) -> "np.ndarray":
         with torch.no_grad():
             hidden = model(ids, attention_mask=mask, token_type_ids=torch.zeros_like(ids), position_ids=positions)[0]
         vectors[batch] = torch.nn.functional.normalize((hidden * mask[..., None]).sum(1))
-    place = {text: index for index, text in enumerate(distinct)}
-    return vectors.numpy()[[place[text] for text in texts]]
+    index_of = {text: index for index, text in enumerate(distinct)}
+    return vectors.numpy()[[index_of[text] for text in texts]]
 
 
 def similarities(replies: Sequence[str], golds: Sequence[Sequence[str]], folder: Path) -> list[float]:
@@ -76,10 +76,10 @@ def similarity_metric(references: Sequence[Any], predictions: Sequence[str], mul
     """lm-eval's `embedding_similarity`, from 0 to 1."""
     target = str(references[0])
     gold = gold_list(target) if re.fullmatch(r"""\[["'].*["']\]""", target) else [target]
-    (cosine,) = similarities(predictions[:1], [gold], _folder(multilingual))
+    (cosine,) = similarities(predictions[:1], [gold], _encoder_folder(multilingual))
     return min(max(cosine, 0.0), 1.0)
 
 
 @cache
-def _folder(multilingual: bool) -> Path:
+def _encoder_folder(multilingual: bool) -> Path:
     return model_folder(MULTILINGUAL if multilingual else ENGLISH)

@@ -8,23 +8,23 @@ from typing import Any
 
 def rouge_l(reply: str, gold: str, tokenize: Callable[[str], list[str]] | None = None) -> float:
     """The F measure, as `rouge_score` gives it. By default words are stemmed, and only ASCII ones count."""
-    found, wanted = map(tokenize or _stemming_tokenizer().tokenize, (reply, gold))
-    common = common_length(found, wanted)
+    reply_words, gold_words = map(tokenize or _stemming_tokenizer().tokenize, (reply, gold))
+    common = common_length(reply_words, gold_words)
     if not common:
         return 0.0
-    precision, recall = common / len(found), common / len(wanted)
+    precision, recall = common / len(reply_words), common / len(gold_words)
     return 2 * precision * recall / (precision + recall)
 
 
 def common_length(first: Sequence[str], second: Sequence[str]) -> int:
     """The length of the longest common subsequence. One integer's bits hold a row of the usual table."""
     short, long = sorted((first, second), key=len)
-    places: dict[str, int] = defaultdict(int)
-    for place, word in enumerate(short):
-        places[word] |= 1 << place
+    position_masks: dict[str, int] = defaultdict(int)
+    for position, word in enumerate(short):
+        position_masks[word] |= 1 << position
     row = full = (1 << len(short)) - 1
     for word in long:
-        matches = row & places.get(word, 0)
+        matches = row & position_masks.get(word, 0)
         row = ((row + matches) | (row - matches)) & full
     return len(short) - row.bit_count()
 

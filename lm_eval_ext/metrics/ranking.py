@@ -19,8 +19,8 @@ def normalised_gain(ranked_gains: Iterable[float], gains: Sequence[float]) -> fl
 
 def ndcg(ranking: Sequence[int], gains: Sequence[float]) -> float:
     """A repeated or unknown candidate takes up its place and gains nothing."""
-    unpaid = dict(enumerate(gains, 1))
-    return min(normalised_gain([unpaid.pop(candidate, 0) for candidate in ranking], gains), 1.0)
+    unused_gains = dict(enumerate(gains, 1))
+    return min(normalised_gain([unused_gains.pop(candidate, 0) for candidate in ranking], gains), 1.0)
 
 
 def hit_rate(retrieved: Sequence[int], relevant: Collection[int], k: int = 3) -> float:

@@ -32,10 +32,10 @@ def by_part(verdicts: Iterable[Verdict]) -> dict[str | None, list[Verdict]]:
 def estimate(verdicts: Iterable[Verdict], metric: str = "score") -> Estimate:
     """The unweighted mean over parts, of `score` or of a named metric that at least one verdict has."""
     parts = by_part(verdict for verdict in verdicts if metric == "score" or metric in verdict.metrics)
-    found = [_part(members, metric) for members in parts.values()]
-    total = math.fsum(value for value, _ in found) / len(parts)
+    part_estimates = [_estimate_part(members, metric) for members in parts.values()]
+    total = math.fsum(value for value, _ in part_estimates) / len(parts)
     influence: dict[str, float] = defaultdict(float)
-    for members, (value, shares) in zip(parts.values(), found, strict=True):
+    for members, (value, shares) in zip(parts.values(), part_estimates, strict=True):
         units = len({verdict.unit for verdict in members})
         if units == 1:
             # One item shows no spread of its own. Its distance from the other parts stands in, erring high.
@@ -46,7 +46,7 @@ def estimate(verdicts: Iterable[Verdict], metric: str = "score") -> Estimate:
     return Estimate(total, dict(influence))
 
 
-def _part(verdicts: Sequence[Verdict], metric: str) -> tuple[float, list[float]]:
+def _estimate_part(verdicts: Sequence[Verdict], metric: str) -> tuple[float, list[float]]:
     pooled = any(verdict.counts is not None for verdict in verdicts)
     if metric == "score":
         return _pooled_f1(verdicts) if pooled else _mean([verdict.score for verdict in verdicts])

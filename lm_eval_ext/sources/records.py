@@ -32,7 +32,7 @@ class Row:
         if name in self.fields:
             return self.fields[name]
         for key, value in self.fields.items():
-            if _plain(key) == _plain(name):
+            if _normalised_name(key) == _normalised_name(name):
                 return value
         raise self.error(f"the field '{name}' is missing. Found: {', '.join(self.fields) or 'none'}.")
 
@@ -40,7 +40,7 @@ class Row:
         return self[name] if name in self else default  # noqa: SIM401
 
     def __contains__(self, name: str) -> bool:
-        return name in self.fields or _plain(name) in map(_plain, self.fields)
+        return name in self.fields or _normalised_name(name) in map(_normalised_name, self.fields)
 
     def text(self, name: str) -> str:
         value = self[name]
@@ -49,7 +49,7 @@ class Row:
         return value
 
 
-def _plain(name: str) -> str:
+def _normalised_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
@@ -63,7 +63,7 @@ def json_rows(text: str, path: Readable) -> list[Row]:
         text = text.replace("\r", "\n")
     rows, line, counted = [], 1, 0
     try:
-        for start, value in _values(text):
+        for start, value in _json_values(text):
             line += text.count("\n", counted, start)
             counted = start
             if not isinstance(value, dict):
@@ -74,7 +74,7 @@ def json_rows(text: str, path: Readable) -> list[Row]:
     return rows
 
 
-def _values(text: str) -> Iterator[tuple[int, Any]]:
+def _json_values(text: str) -> Iterator[tuple[int, Any]]:
     def skip(position: int) -> int:
         return _SPACE.match(text, position).end()  # type: ignore[union-attr]
 
@@ -102,14 +102,16 @@ def read_csv_rows(path: Readable, columns: Sequence[str]) -> list[Row]:
     """The rows under the header that names all of `columns`. That header also settles the separator."""
     text = read_text(path)
     csv.field_size_limit(MAX_FILE_BYTES)
-    wanted = set(map(_plain, columns))
+    wanted = set(map(_normalised_name, columns))
     for separator in SEPARATORS:
-        records = _records(path, text, separator)
+        records = _csv_records(path, text, separator)
         try:
-            header = next(cells for _, cells in islice(records, MAX_TITLE_ROWS) if wanted <= set(map(_plain, cells)))
+            header = next(
+                cells for _, cells in islice(records, MAX_TITLE_ROWS) if wanted <= set(map(_normalised_name, cells))
+            )
         except (StopIteration, InputError):
             continue
-        names = [_plain(cell) for cell in header]
+        names = [_normalised_name(cell) for cell in header]
         if repeated := [name for name in names if name and names.count(name) > 1]:
             raise InputError(f"{path}: the column '{repeated[0]}' occurs twice. Remove or rename one.")
         return [_row(path, line, names, cells) for line, cells in records if cells != header]
@@ -117,7 +119,7 @@ def read_csv_rows(path: Readable, columns: Sequence[str]) -> list[Row]:
     raise InputError(f"{path}, line 1: expected a header with the columns {', '.join(columns)}. Found: {found!r}.")
 
 
-def _records(path: Readable, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _csv_records(path: Readable, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     # A file saved with CRLF has it inside its cells too. In any other, a carriage return is part of the text.
     newline = None if "\r" in text.partition("\n")[0] else ""
     reader = csv.reader(io.StringIO(text, newline=newline), delimiter=separator, strict=True)

@@ -18,7 +18,7 @@ TASKS = 20
 WORDS = [f"word{number}" for number in range(5000)]
 
 
-def outcomes(size: int, run: int) -> list[tuple[int, str, str]]:
+def synthetic_items(size: int, run: int) -> list[tuple[int, str, str]]:
     """A score, a prompt of about 900 characters and a reply for each item. 2% of the scores flip."""
     shared, own = random.Random(0), random.Random(run + 1)
     text = " ".join(shared.choices(WORDS, k=100_000))
@@ -38,7 +38,7 @@ def pack_run(folder: Path, size: int, run: int) -> Path:
 
     verdicts = [
         Verdict(f"item_{n}", float(score), error=None if score else "wrong", question=prompt, reply=reply, gold="1")
-        for n, (score, prompt, reply) in enumerate(outcomes(size, run))
+        for n, (score, prompt, reply) in enumerate(synthetic_items(size, run))
     ]
     tasks = {f"task_{number}": verdicts[number::TASKS] for number in range(TASKS)}
     return write_run(folder, tasks, {"all": dict.fromkeys(tasks, 1 / TASKS)}, logs=True)
@@ -46,14 +46,14 @@ def pack_run(folder: Path, size: int, run: int) -> Path:
 
 def other_run(folder: Path, size: int, run: int) -> Path:
     folder.mkdir()
-    found = outcomes(size, run)
+    items = synthetic_items(size, run)
     with (folder / "samples_task_1.jsonl").open("w") as log:
-        for n, (score, prompt, reply) in enumerate(found):
-            said = {"arguments": {"gen_args_0": {"arg_0": prompt}}, "resps": [[reply]], "filtered_resps": [reply]}
+        for n, (score, prompt, reply) in enumerate(items):
+            exchange = {"arguments": {"gen_args_0": {"arg_0": prompt}}, "resps": [[reply]], "filtered_resps": [reply]}
             hashes = dict.fromkeys(("doc_hash", "prompt_hash", "target_hash"), f"{n:064x}")
-            line = {"doc_id": n, "doc": {"text": prompt}, "target": "1", "filter": "none", **said, **hashes}
+            line = {"doc_id": n, "doc": {"text": prompt}, "target": "1", "filter": "none", **exchange, **hashes}
             print(json.dumps(line | {"metrics": ["acc"], "acc": float(score)}), file=log)
-    row = {"acc,none": sum(score for score, _, _ in found) / size, "sample_len": size}
+    row = {"acc,none": sum(score for score, _, _ in items) / size, "sample_len": size}
     results = {"results": {"task": row}, "higher_is_better": {"task": {"acc": True}}}
     (folder / "results_1.json").write_text(json.dumps(results))
     return folder
@@ -65,8 +65,8 @@ def time_commands(sizes: list[int]) -> None:
         for kind, make in (("the pack's", pack_run), ("another", other_run)):
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch)
-                with ProcessPoolExecutor() as pool:  # A command's peak memory starts from this process's.
-                    old, new = pool.map(make, [folder / "old", folder / "new"], [size] * 2, [0, 1])
+                with ProcessPoolExecutor() as executor:  # A command's peak memory starts from this process's.
+                    old, new = executor.map(make, [folder / "old", folder / "new"], [size] * 2, [0, 1])
                 commands = {
                     "baseline": ["baseline", old, "--output", folder / "baseline.json"],
                     "compare": ["compare", old, new, "--tolerance", 0.1],

@@ -13,7 +13,7 @@ from support.made_runs import command, findings, flipped, scored, write_run
 def gate(tmp_path):
     """From each task's two lists of verdicts to the exit status and the findings."""
 
-    def judge(tasks, config=None, groups=None, **signature):
+    def run_gate(tasks, config=None, groups=None, **signature):
         before = write_run(tmp_path / "before", {name: pair[0] for name, pair in tasks.items()}, groups)
         after = write_run(
             tmp_path / "after", {name: pair[1] for name, pair in tasks.items() if pair[1]}, groups, **signature
@@ -21,7 +21,7 @@ def gate(tmp_path):
         (tmp_path / "gate.yaml").write_text(config or "tolerance: 0")
         return findings(before, after, "--config", tmp_path / "gate.yaml")
 
-    return judge
+    return run_gate
 
 
 def test_equal_models_fail_at_most_one_run_in_twenty():

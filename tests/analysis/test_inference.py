@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lm_eval_ext.analysis.inference import holm, paired, score_interval, swap_test, unpaired
+from lm_eval_ext.analysis.inference import holm, paired, permutation_test, score_interval, unpaired
 
 
 def flips(size, worse, better):
@@ -17,42 +17,42 @@ def flips(size, worse, better):
 
 @pytest.mark.parametrize(("worse", "better"), [(1, 0), (5, 0), (3, 3), (12, 2), (70, 20), (2050, 1950), (9900, 10100)])
 def test_right_or_wrong_items_get_mcnemars_exact_test(worse, better):
-    evidence = flips(20_000, worse, better)
-    assert evidence.p_lower == pytest.approx(stats.binom.cdf(better, worse + better, 0.5), rel=1e-6)
-    assert evidence.p_higher == pytest.approx(stats.binom.cdf(worse, worse + better, 0.5), rel=1e-6)
+    significance = flips(20_000, worse, better)
+    assert significance.p_lower == pytest.approx(stats.binom.cdf(better, worse + better, 0.5), rel=1e-6)
+    assert significance.p_higher == pytest.approx(stats.binom.cdf(worse, worse + better, 0.5), rel=1e-6)
 
 
 @given(st.lists(st.floats(1e-9, 1e9), min_size=1, max_size=6), st.sampled_from([0.02, 0.05, 0.2]))
 def test_no_sizes_of_change_make_the_test_reject_too_often(sizes, level):
-    swaps = list(itertools.product([-1, 1], repeat=len(sizes)))
-    assert sum(swap_test(np.array(sizes) * signs)[0] <= level for signs in swaps) <= level * len(swaps)
+    sign_flips = list(itertools.product([-1, 1], repeat=len(sizes)))
+    assert sum(permutation_test(np.array(sizes) * signs)[0] <= level for signs in sign_flips) <= level * len(sign_flips)
 
 
 def test_graded_changes_agree_with_every_swap_counted():
     changes = np.random.default_rng(0).normal(-0.4, 1, 14)
     sums = np.array(list(itertools.product([-1, 1], repeat=14))) @ changes
-    assert swap_test(changes)[0] == pytest.approx(np.mean(sums <= changes.sum() + 1e-12), rel=0.1)
+    assert permutation_test(changes)[0] == pytest.approx(np.mean(sums <= changes.sum() + 1e-12), rel=0.1)
 
 
 def test_many_small_losses_are_weighed_against_a_few_large_gains():
-    assert min(swap_test(np.array([-0.01] * 1000 + [1.0] * 10))) > 0.4
+    assert min(permutation_test(np.array([-0.01] * 1000 + [1.0] * 10))) > 0.4
 
 
 def test_differences_that_are_all_equal_are_only_as_strong_as_their_number():
-    assert swap_test(np.full(3, -0.25))[0] == pytest.approx(1 / 8)
-    assert swap_test(np.zeros(50)) == (1, 1)
+    assert permutation_test(np.full(3, -0.25))[0] == pytest.approx(1 / 8)
+    assert permutation_test(np.zeros(50)) == (1, 1)
 
 
 def test_a_run_without_flips_still_has_an_interval():
-    evidence = flips(100, 0, 0)
-    assert (evidence.low, evidence.high) == pytest.approx((-0.0272, 0.0272), abs=1e-4)
+    significance = flips(100, 0, 0)
+    assert (significance.low, significance.high) == pytest.approx((-0.0272, 0.0272), abs=1e-4)
 
 
 def test_the_interval_is_bonett_and_prices():
     worse, better = 8 / 23, 2 / 23
     margin = 1.959964 * math.sqrt((worse + better - (better - worse) ** 2) / 23)
-    evidence = flips(21, 7, 1)
-    assert (evidence.low, evidence.high) == pytest.approx((better - worse - margin, better - worse + margin))
+    significance = flips(21, 7, 1)
+    assert (significance.low, significance.high) == pytest.approx((better - worse - margin, better - worse + margin))
 
 
 @pytest.mark.parametrize("size", [3, 10, 40, 300])

@@ -19,14 +19,14 @@ from support.scripted import ScriptedLM
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-class Seeing(ScriptedLM):
+class ScriptedVisionLM(ScriptedLM):
     MULTIMODAL = True
 
 
 @pytest.fixture
 def run(evaluate, tmp_path):
     def save(name, reply, tasks, data_dir="sample", **more):
-        results = evaluate(Seeing(lambda prompt: reply), tasks, metadata={"data_dir": str(data_dir)}, **more)
+        results = evaluate(ScriptedVisionLM(lambda prompt: reply), tasks, metadata={"data_dir": str(data_dir)}, **more)
         write_results(results, tmp_path / name / "results.json")
         return tmp_path / name, results["results"]
 

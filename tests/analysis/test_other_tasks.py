@@ -22,19 +22,19 @@ KEY = "sk-not-for-files"
 WORDS = ["the", "small", "red", "fox", "ran", "over", "a", "green", "hill", "and", "slept", "by", "river", "until"]
 
 
-def chance(*key):
+def uniform_from(*key):
     return zlib.crc32(repr(key).encode()) / 2**32
 
 
 def sentence(number):
-    return " ".join(WORDS[int(chance(number, place) * len(WORDS))] for place in range(6 + number % 7))
+    return " ".join(WORDS[int(uniform_from(number, place) * len(WORDS))] for place in range(6 + number % 7))
 
 
 def corpus_rate(pairs):
     return sum(a for a, _ in pairs) ** 2 / sum(b for _, b in pairs) ** 2
 
 
-class Model(LM):
+class LossyLM(LM):
     """Knows each item's answer, and loses it on a share of them."""
 
     def __init__(self, loss):
@@ -42,7 +42,7 @@ class Model(LM):
         self.loss = loss
 
     def knows(self, request):
-        return chance(request.doc["n"]) >= self.loss
+        return uniform_from(request.doc["n"]) >= self.loss
 
     def loglikelihood(self, requests):
         right = [(r.args[1].strip() == r.doc["options"][r.doc["label"]]) == self.knows(r) for r in requests]
@@ -94,7 +94,7 @@ def runs(tmp_path_factory):
             folder = tmp_path_factory.mktemp("run")
             tracker = EvaluationTracker(output_path=str(folder))
             results = evaluator.simple_evaluate(
-                Model(loss),
+                LossyLM(loss),
                 f"model=loss{loss},api_key={KEY}",
                 tasks(),
                 task_manager=TaskManager(include_defaults=False),
@@ -149,7 +149,7 @@ def test_every_stock_metric_is_paired_and_fails_in_its_own_direction(runs, found
 
 
 def test_flips_are_doc_ids(found):
-    lost = [str(n) for n in range(SIZE) if 0.1 <= chance(n) < 0.6]
+    lost = [str(n) for n in range(SIZE) if 0.1 <= uniform_from(n) < 0.6]
     for name in ("choice/acc,none", "filtered/exact_match,whole", "rolling/bits_per_byte,none"):
         assert (sorted(found[name]["worse"], key=int), found[name]["better"]) == (lost, [])
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from lm_eval_ext.analysis.gate import compare
+from lm_eval_ext.analysis.gate_config import GateConfig
 from lm_eval_ext.analysis.measures import Measure, Snapshot
-from lm_eval_ext.analysis.policy import Policy
 
-TASKS, ITEMS, FLIP = 50, 1000, 0.02
+TASKS, ITEMS, FLIP_RATE = 50, 1000, 0.02
 IDS = [str(number) for number in range(ITEMS)]
 
 
@@ -21,8 +21,8 @@ def snapshot(scores):
 def failed_tasks(seed, drop=0.0):
     """With `drop`, that share more of the first task's items goes from right to wrong."""
     generator = np.random.default_rng(seed)
-    luck, steady = generator.random((TASKS, ITEMS)), generator.random((TASKS, ITEMS)) < 0.6
-    better, worse = luck < FLIP, luck > 1 - FLIP
-    worse[0] = luck[0] > 1 - FLIP - drop
+    draws, steady = generator.random((TASKS, ITEMS)), generator.random((TASKS, ITEMS)) < 0.6
+    better, worse = draws < FLIP_RATE, draws > 1 - FLIP_RATE
+    worse[0] = draws[0] > 1 - FLIP_RATE - drop
     before, after = (steady | worse) & ~better, (steady | better) & ~worse
-    return [finding.task for finding in compare(snapshot(before), snapshot(after), Policy()).having("fail")]
+    return [finding.task for finding in compare(snapshot(before), snapshot(after), GateConfig()).with_status("fail")]

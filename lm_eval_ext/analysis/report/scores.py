@@ -4,20 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from lm_eval_ext.analysis.conditions import differences, item_difference
-from lm_eval_ext.analysis.gate import some
+from lm_eval_ext.analysis.conditions import describe_item_mismatch, differences
+from lm_eval_ext.analysis.display import join_truncated
 from lm_eval_ext.analysis.inference import score_interval
-from lm_eval_ext.analysis.measures import Key, Measure
+from lm_eval_ext.analysis.measures import Measure, MeasureKey
 from lm_eval_ext.analysis.other_tasks import finite
-from lm_eval_ext.analysis.pairing import ROUNDING, pair_all, same_weights, weigh_evidence
+from lm_eval_ext.analysis.pairing import ROUNDING, pair_all, same_weights, significance_of
 from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
 
 # Models have their own templates, and may be ranked under different settings, but not on different questions.
-QUESTIONS = ("version", "data", "items", "dataset", "documents")
+QUESTION_CONDITIONS = ("version", "data", "items", "dataset", "documents")
 
 
 @dataclass(frozen=True)
-class Cell:
+class ScoreCell:
     value: float
     interval: tuple[float, float] | None
     # From the first run, where both had the same questions.
@@ -26,13 +26,13 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Line:
+class ScoreRow:
     name: str
     depth: int
-    folds: bool
+    collapsible: bool
     measure: Measure
     marks: list[str]
-    cells: list[Cell | None]
+    cells: list[ScoreCell | None]
 
     @property
     def scale(self) -> tuple[float, float]:
@@ -42,147 +42,151 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Standing:
-    entrant: LabelledRun
+class LeaderboardRow:
+    run: LabelledRun
     average_rank: float
-    firsts: int
+    first_places: int
     # For each top-level row: the run's score, and its average rank over that row's direct members.
     totals: list[tuple[float | None, float | None]]
 
 
-class Scores:
-    def __init__(self, entrants: Sequence[LabelledRun]) -> None:
-        self.entrants = entrants
-        self.keys: dict[str, dict[Key, Measure]] = {}
+class ScoreTree:
+    def __init__(self, runs: Sequence[LabelledRun]) -> None:
+        self.runs = runs
+        self.measures: dict[str, dict[MeasureKey, Measure]] = {}
         self.children: dict[str, list[str]] = {}
-        for entrant in entrants:
-            for name, measures in entrant.measures.items():
+        for run in runs:
+            for name, measures in run.measures.items():
                 for measure in measures:
-                    self.keys.setdefault(name, {}).setdefault(measure.key, measure)
-        for name, found in self.keys.items():
-            listed = [child for entrant in entrants for child in entrant.layout.group_subtasks.get(name, ())]
-            members = listed or [member for measure in found.values() for member in measure.members]
-            self.children[name] = [child for child in dict.fromkeys(members) if child in self.keys]
+                    self.measures.setdefault(name, {}).setdefault(measure.key, measure)
+        for name, measures in self.measures.items():
+            listed = [child for run in runs for child in run.lm_eval_results.group_subtasks.get(name, ())]
+            members = listed or [member for measure in measures.values() for member in measure.members]
+            self.children[name] = [child for child in dict.fromkeys(members) if child in self.measures]
         nested = {child for children in self.children.values() for child in children}
-        self.roots = [name for name in self.keys if name not in nested]
-        self._measures = [entrant.snapshot.by_key() for entrant in entrants]
-        self._alike = [self._same_questions(entrant) for entrant in entrants]
-        self._pairings = [{}, *(pair_all(entrants[0].snapshot, entrant.snapshot) for entrant in entrants[1:])]
+        self.roots = [name for name in self.measures if name not in nested]
+        self._measures = [run.snapshot.by_key() for run in runs]
+        self._comparable = [self._same_questions(run) for run in runs]
+        self._pairings = [{}, *(pair_all(runs[0].snapshot, run.snapshot) for run in runs[1:])]
 
-    def _same_questions(self, entrant: LabelledRun) -> set[Key]:
+    def _same_questions(self, run: LabelledRun) -> set[MeasureKey]:
         """The measures that a run took on the same questions as the first run."""
-        first, alike = self.entrants[0].snapshot, set[Key]()
-        for new in entrant.snapshot.measures:
+        first, comparable = self.runs[0].snapshot, set[MeasureKey]()
+        for new in run.snapshot.measures:
             old = self._measures[0].get(new.key)
-            asked = {name: value for name, value in first.conditions.get(new.task, {}).items() if name in QUESTIONS}
+            question_conditions = {
+                name: value for name, value in first.conditions.get(new.task, {}).items() if name in QUESTION_CONDITIONS
+            }
             if (
                 old is not None
-                and not any(differences(asked, entrant.snapshot.conditions.get(new.task, {})))
+                and not any(differences(question_conditions, run.snapshot.conditions.get(new.task, {})))
                 and old.size == new.size
-                and not item_difference(old, new)
+                and not describe_item_mismatch(old, new)
                 and (old.metric != "score" or same_weights(old, new))
-                and all((member, old.metric) in alike for member in old.members)
+                and all((member, old.metric) in comparable for member in old.members)
             ):
-                alike.add(new.key)
-        return alike
+                comparable.add(new.key)
+        return comparable
 
-    def below(self, name: str) -> list[str]:
+    def subtree(self, name: str) -> list[str]:
         """The row and all rows under it."""
         names = {name: None}
-        waiting = [name]
-        while waiting:
-            new = [child for child in self.children[waiting.pop()] if child not in names]
+        stack = [name]
+        while stack:
+            new = [child for child in self.children[stack.pop()] if child not in names]
             names |= dict.fromkeys(new)
-            waiting += new
+            stack += new
         return list(names)
 
-    def lines(self) -> list[Line]:
-        lines, opened = [], set()
-        waiting = [(root, 0) for root in reversed(self.roots)]
-        while waiting:
-            name, depth = waiting.pop()
+    def rows(self) -> list[ScoreRow]:
+        rows, expanded = [], set()
+        stack = [(root, 0) for root in reversed(self.roots)]
+        while stack:
+            name, depth = stack.pop()
             # A row that stands in two groups is opened in the first only.
-            children = [] if name in opened else self.children[name]
-            opened.add(name)
-            waiting += [(child, depth + 1) for child in reversed(children)]
-            for place, (key, measure) in enumerate(self.keys[name].items(), 1):
-                cells = [self._cell(index, key) for index in range(len(self.entrants))]
-                folds = bool(children) and place == len(self.keys[name])
-                lines.append(Line(name, depth, folds, measure, self._marks(key, depth), cells))
-        return lines
+            children = [] if name in expanded else self.children[name]
+            expanded.add(name)
+            stack += [(child, depth + 1) for child in reversed(children)]
+            for position, (key, measure) in enumerate(self.measures[name].items(), 1):
+                cells = [self._cell(index, key) for index in range(len(self.runs))]
+                collapsible = bool(children) and position == len(self.measures[name])
+                rows.append(ScoreRow(name, depth, collapsible, measure, self._marks(key, depth), cells))
+        return rows
 
-    def _cell(self, index: int, key: Key) -> Cell | None:
+    def _cell(self, index: int, key: MeasureKey) -> ScoreCell | None:
         new = self._measures[index].get(key)
         if new is None or new.value is None:
             return None
         interval = score_interval(new.value, new.stderr, new.size, new.fraction)
-        if not index or key not in self._alike[index] or (old := self._measures[0][key]).value is None:
-            return Cell(new.value, interval)
-        evidence = weigh_evidence(old, new, self._pairings[index].get(key))
-        return Cell(new.value, interval, new.value - old.value, (evidence.low, evidence.high) if evidence else None)
+        if not index or key not in self._comparable[index] or (old := self._measures[0][key]).value is None:
+            return ScoreCell(new.value, interval)
+        significance = significance_of(old, new, self._pairings[index].get(key))
+        return ScoreCell(
+            new.value, interval, new.value - old.value, (significance.low, significance.high) if significance else None
+        )
 
-    def _marks(self, key: Key, depth: int) -> list[str]:
+    def _marks(self, key: MeasureKey, depth: int) -> list[str]:
         marks = []
-        for entrant, measures, alike in zip(self.entrants, self._measures, self._alike, strict=True):
-            record = entrant.run.record
+        for run, measures, comparable in zip(self.runs, self._measures, self._comparable, strict=True):
+            record = run.saved.record
             if not depth:
-                tasks = (record.tasks[name] for name in self.below(key[0]) if name in record.tasks)
+                tasks = (record.tasks[name] for name in self.subtree(key[0]) if name in record.tasks)
                 marks += [mark for task in tasks for mark in task.marks]
             if key[0] in record.groups and record.groups[key[0]].missing:
                 marks.append("partial")
-            if key in measures and key in self._measures[0] and key not in alike:
-                marks.append(f"other items in {entrant.letter}")
+            if key in measures and key in self._measures[0] and key not in comparable:
+                marks.append(f"other items in {run.letter}")
         return list(dict.fromkeys(marks))
 
     def other_metrics(self) -> list[tuple[str, str, list[float | None]]]:
         """The pack's named metrics, which stand beside each score."""
-        rows: dict[Key, list[float | None]] = {}
-        for index, entrant in enumerate(self.entrants):
-            for name in (*entrant.run.record.groups, *entrant.run.record.tasks):
-                for key, value in entrant.layout.results.get(name, {}).items():
+        rows: dict[MeasureKey, list[float | None]] = {}
+        for index, run in enumerate(self.runs):
+            for name in (*run.saved.record.groups, *run.saved.record.tasks):
+                for key, value in run.lm_eval_results.results.get(name, {}).items():
                     metric, comma, _ = key.partition(",")
                     if comma and metric != "score" and not metric.endswith("_stderr"):
-                        rows.setdefault((name, metric), [None] * len(self.entrants))[index] = finite(value)
+                        rows.setdefault((name, metric), [None] * len(self.runs))[index] = finite(value)
         return [(name, metric, values) for (name, metric), values in rows.items()]
 
     def _ranks(self, names: Iterable[str]) -> list[list[float]]:
         """For each row that all runs took on the same questions, their ranks. Ties share the mean of their places."""
         ranks = []
         for name in names:
-            key, measure = next(iter(self.keys[name].items()))
-            if all(key in alike for alike in self._alike):
+            key, measure = next(iter(self.measures[name].items()))
+            if all(key in comparable for comparable in self._comparable):
                 sign = -1 if measure.higher_is_better is False else 1
-                values = [sign * value for found in self._measures if (value := found[key].value) is not None]
-                if len(values) == len(self.entrants):
+                values = [sign * value for measures in self._measures if (value := measures[key].value) is not None]
+                if len(values) == len(self.runs):
                     ranks.append([0.5 + sum(_beats(other, value) for other in values) for value in values])
         return ranks
 
-    def leaderboard(self) -> tuple[list[Standing], int]:
+    def leaderboard(self) -> tuple[list[LeaderboardRow], int]:
         """The standings, and the number of tasks that they rest on."""
-        ranks = self._ranks(name for name in self.entrants[0].snapshot.conditions if name in self.keys)
-        if len(self.entrants) < 2 or not ranks:
+        ranks = self._ranks(name for name in self.runs[0].snapshot.conditions if name in self.measures)
+        if len(self.runs) < 2 or not ranks:
             return [], 0
-        within = [self._ranks(self.children[root]) for root in self.roots]
+        member_ranks = [self._ranks(self.children[root]) for root in self.roots]
         standings = []
-        for index, entrant in enumerate(self.entrants):
-            scores = [self._measures[index].get(next(iter(self.keys[root]))) for root in self.roots]
+        for index, run in enumerate(self.runs):
+            scores = [self._measures[index].get(next(iter(self.measures[root]))) for root in self.roots]
             totals = [
                 (score.value if score else None, fmean(row[index] for row in rows) if rows else None)
-                for score, rows in zip(scores, within, strict=True)
+                for score, rows in zip(scores, member_ranks, strict=True)
             ]
-            firsts = sum(row[index] == min(row) for row in ranks)
-            standings.append(Standing(entrant, fmean(row[index] for row in ranks), firsts, totals))
+            first_places = sum(row[index] == min(row) for row in ranks)
+            standings.append(LeaderboardRow(run, fmean(row[index] for row in ranks), first_places, totals))
         return sorted(standings, key=lambda standing: standing.average_rank), len(ranks)
 
-    def caveats(self) -> list[str]:
+    def setting_differences(self) -> list[str]:
         """What, besides the model, sets each run apart from the first."""
-        first, tasks = self.entrants[0], dict[str, list[str]]()
-        for entrant in self.entrants[1:]:
-            for task, found in first.snapshot.conditions.items():
-                for difference in differences(found, entrant.snapshot.conditions.get(task, {})):
-                    what = difference.partition(" (")[0]
-                    tasks.setdefault(f"{first.letter} and {entrant.letter} differ in {what}", []).append(task)
-        return [f"{caveat}: {some(names)}." for caveat, names in tasks.items()]
+        first, tasks = self.runs[0], dict[str, list[str]]()
+        for run in self.runs[1:]:
+            for task, settings in first.snapshot.conditions.items():
+                for difference in differences(settings, run.snapshot.conditions.get(task, {})):
+                    setting = difference.partition(" (")[0]
+                    tasks.setdefault(f"{first.letter} and {run.letter} differ in {setting}", []).append(task)
+        return [f"{note}: {join_truncated(names)}." for note, names in tasks.items()]
 
 
 def _beats(one: float, other: float) -> float:

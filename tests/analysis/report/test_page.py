@@ -25,7 +25,7 @@ const choose = (values) => {
   form.dispatchEvent(new Event("input"));
   return count.textContent;
 };
-const replies = [...list.querySelectorAll(".attempt:first-child > div:first-of-type pre")];
+const replies = [...list.querySelectorAll(".result:first-child > div:first-of-type pre")];
 seen.replies = replies.slice(0, 4).map((reply) => reply.textContent);
 seen.counts = [choose({}), choose({right: 0, wrong: 1}), choose({right: 1, wrong: 0}), choose({search: "QUESTION 77"})];
 choose({});
@@ -63,7 +63,7 @@ def in_browser(path):
 
 
 def test_markup_stays_text_wherever_the_data_is_cut(runs, tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "PIECE", 7)
+    monkeypatch.setattr(page, "DATA_CHUNK_CHARACTERS", 7)
     text, data = page_data(tmp_path, *runs)
     assert set(MARKUP) <= set(data["texts"])
     assert "<img" not in text and "<!--" not in text

@@ -1,7 +1,7 @@
 import pytest
 
+from lm_eval_ext.analysis.gate_config import GateRule, read_gate_config
 from lm_eval_ext.analysis.measures import Measure
-from lm_eval_ext.analysis.policy import Rule, read_policy
 from support.made_runs import command, flipped, write_run
 
 CONFIG = """\
@@ -19,19 +19,19 @@ tasks:
 @pytest.mark.parametrize(
     ("task", "part", "metric", "rule"),
     [
-        ("other", None, "score", Rule(0.01)),
-        ("bfcl_live", None, "score", Rule(0.02, floor=0.6)),
-        ("bfcl_live", "choice", "score", Rule(0.02)),
-        ("shop", "ner", "score", Rule(0.01, floor=0.1)),
-        ("arc", None, "acc_norm,none", Rule(0.01, skip=True)),
-        ("arc", None, "acc,none", Rule(0.01)),
-        ("gsm8k", None, "exact_match,strict", Rule(0)),
-        ("gsm8k", None, "exact_match,loose", Rule(0.01)),
+        ("other", None, "score", GateRule(0.01)),
+        ("bfcl_live", None, "score", GateRule(0.02, floor=0.6)),
+        ("bfcl_live", "choice", "score", GateRule(0.02)),
+        ("shop", "ner", "score", GateRule(0.01, floor=0.1)),
+        ("arc", None, "acc_norm,none", GateRule(0.01, skip=True)),
+        ("arc", None, "acc,none", GateRule(0.01)),
+        ("gsm8k", None, "exact_match,strict", GateRule(0)),
+        ("gsm8k", None, "exact_match,loose", GateRule(0.01)),
     ],
 )
 def test_rules_are_found_by_pattern(tmp_path, encoding, task, part, metric, rule):
     (tmp_path / "gate.yaml").write_text(CONFIG, encoding, newline="\r\n")
-    assert read_policy(tmp_path / "gate.yaml").rule(Measure(task, metric, 0, 0, 1, part)) == rule
+    assert read_gate_config(tmp_path / "gate.yaml").rule(Measure(task, metric, 0, 0, 1, part)) == rule
 
 
 @pytest.mark.parametrize(

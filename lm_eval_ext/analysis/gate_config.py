@@ -14,33 +14,33 @@ from lm_eval_ext.sources.files import read_text
 
 T = TypeVar("T", bound=msgspec.Struct)
 MAX_CHARACTERS = 2**18
-Amount = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
+Tolerance = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
 Limit = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
 
 
-class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    tolerance: Amount | None = None
+class GateRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    tolerance: Tolerance | None = None
     floor: Limit | None = None
     ceiling: Limit | None = None
     skip: bool | None = None
 
 
-class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class GateConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     false_alarms: Annotated[float, msgspec.Meta(ge=1e-6, le=0.5)] = 0.05
-    tolerance: Amount = 0.0
+    tolerance: Tolerance = 0.0
     # By pattern. Of several that match, the later one wins, setting by setting.
-    tasks: dict[str, Rule] = {}
+    tasks: dict[str, GateRule] = {}
 
-    def rule(self, measure: Measure) -> Rule:
+    def rule(self, measure: Measure) -> GateRule:
         settings: dict[str, Any] = {"tolerance": self.tolerance}
-        for pattern in self.matching(measure):
+        for pattern in self.matching_patterns(measure):
             given = msgspec.to_builtins(self.tasks[pattern])
             # A task's floor says nothing about one of its parts.
             inherited = measure.part is not None and "::" not in pattern
             settings |= {name: value for name, value in given.items() if not inherited or name in ("tolerance", "skip")}
-        return Rule(**settings)
+        return GateRule(**settings)
 
-    def matching(self, measure: Measure) -> Iterator[str]:
+    def matching_patterns(self, measure: Measure) -> Iterator[str]:
         metrics = ("", f"/{measure.metric.partition(',')[0]}", f"/{measure.metric}")
         for pattern in self.tasks:
             names = [(measure.name if "::" in pattern else measure.task) + metric for metric in metrics]
@@ -48,7 +48,7 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 yield pattern
 
 
-class _Loader(yaml.BaseLoader):
+class _UniqueKeyLoader(yaml.BaseLoader):
     """YAML keeps the last of two equal keys, which would drop a floor without a word."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
@@ -61,14 +61,14 @@ class _Loader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_policy(path: Path | None) -> Policy:
+def read_gate_config(path: Path | None) -> GateConfig:
     if path is None:
-        return Policy()
+        return GateConfig()
     text = read_text(path)
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is longer than the limit of {MAX_CHARACTERS:,} characters for a config file.")
     try:
-        settings = yaml.load(text, _Loader)
+        settings = yaml.load(text, _UniqueKeyLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
@@ -80,8 +80,8 @@ def read_policy(path: Path | None) -> Policy:
         raise InputError(f"{path} holds no settings. Write some, or leave the option out.")
     rules = settings.get("tasks") if isinstance(settings, dict) else None
     for pattern, rule in rules.items() if isinstance(rules, dict) else ():
-        _convert(rule, Rule, f"{path}, under '{pattern}'")
-    return _convert(settings, Policy, str(path))
+        _convert(rule, GateRule, f"{path}, under '{pattern}'")
+    return _convert(settings, GateConfig, str(path))
 
 
 def _convert(settings: Any, kind: type[T], place: str) -> T:

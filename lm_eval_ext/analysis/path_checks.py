@@ -7,7 +7,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import find_results
 
 
-def refuse_to_replace_runs(outputs: Iterable[Path], inputs: Sequence[Path | None]) -> None:
+def check_outputs_are_not_inputs(outputs: Iterable[Path], inputs: Sequence[Path | None]) -> None:
     read = [find_results(path).resolve() for path in inputs if path]
     for output in filter(Path.exists, outputs):
         target = output.resolve()
@@ -15,7 +15,7 @@ def refuse_to_replace_runs(outputs: Iterable[Path], inputs: Sequence[Path | None
             raise InputError(f"{output} is one of the inputs. Name another file to write.")
 
 
-def refuse_one_run_twice(baseline: Path, run: Path) -> None:
+def check_runs_are_distinct(baseline: Path, run: Path) -> None:
     """Where the new evaluation failed, its folder's newest results may be the baseline itself."""
     if baseline != run and (found := find_results(run).resolve()) == find_results(baseline).resolve():
         raise InputError(f"{baseline} and {run} are both {found}. Check that the new run wrote its results.")

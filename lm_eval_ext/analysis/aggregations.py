@@ -1,4 +1,7 @@
-"""lm-eval's aggregations as functions of sums over items, which is what lets corpus metrics be paired."""
+"""Rewrites lm-eval's aggregations as functions of per-item statistics that are summed over the corpus.
+
+In that form a corpus metric such as BLEU can be compared item by item, as a plain mean can.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -20,10 +23,11 @@ def _sacrebleu(name: str) -> Any:
 
 
 def _sacrebleu_from_sums(name: str, sums: np.ndarray, count: int) -> float:
+    """Returns the named sacreBLEU score of a corpus, given its summed statistics."""
     if name == "bleu":
         # sacreBLEU rounds the two lengths, which would break the gradient. Only their ratio counts.
         sums = np.concatenate([sums[:2] * 1e12, sums[2:]])
-    # The two methods that sacreBLEU's own paired tests are built on.
+    # This method and `_extract_corpus_statistics` are private, but sacreBLEU's own paired tests are built on them.
     return _sacrebleu(name)._compute_score_from_stats(sums.tolist()).score
 
 
@@ -40,6 +44,7 @@ def _matthews_from_sums(sums: np.ndarray, count: int) -> float:
 
 
 def _matthews_rows(values: Sequence[Any]) -> StatisticRows:
+    """Returns a row per item: whether it is right, then for each label whether gold and prediction have that label."""
     labels = range(min(int(max(map(max, values))) + 1, 1000))
     return [
         [gold == prediction, *(x == label for label in labels for x in (gold, prediction))]
@@ -60,10 +65,11 @@ def _brier_rows(values: Sequence[Any]) -> StatisticRows:
 
 
 def _nanmean_rows(values: Sequence[Any]) -> StatisticRows:
+    """Returns `[value, 1]` for each item, or `[0, 0]` where its value is missing."""
     return [[0, 0] if value is None or math.isnan(value) else [value, 1] for value in values]
 
 
-# From the columns' sums and the number of items to the metric.
+# Each function computes a metric from the sum of each statistic and the number of items. Baselines store these names.
 AGGREGATIONS: dict[str, Callable[[np.ndarray, int], float]] = {
     "mean": lambda sums, count: sums[0] / count,
     "ratio": lambda sums, count: sums[0] / sums[1],
@@ -75,7 +81,8 @@ AGGREGATIONS: dict[str, Callable[[np.ndarray, int], float]] = {
     **{name: partial(_sacrebleu_from_sums, name) for name in SACREBLEU},
 }
 
-# By lm-eval's name: the total to use, and how logged values become rows of numbers. The first that fits wins.
+# For each aggregation that lm-eval names, these are the candidates to try in order: a name in `AGGREGATIONS`, and a
+# function that turns the logged values into a row of statistics per item.
 _CANDIDATES: dict[str, list[tuple[str, Callable[[Sequence[Any]], StatisticRows]]]] = {
     "mean": [("mean", lambda values: [[value] for value in values]), ("ratio", _nanmean_rows)],
     "nanmean": [("ratio", _nanmean_rows)],
@@ -101,10 +108,11 @@ _DEFAULT_AGGREGATIONS = {
 
 
 def _candidates(metric: str, declared: Any) -> Iterator[tuple[str, Callable[[Sequence[Any]], StatisticRows]]]:
+    """Yields the aggregations that may have produced a metric, each with its converter of logged values."""
     if isinstance(declared, str) and declared in _CANDIDATES:
         yield from _CANDIDATES[declared]
         return
-    # None is declared, or a task's own function, which is often one of these under another name.
+    # The task declares no aggregation, or its own function, which is often a standard one under another name.
     yield from _CANDIDATES.get(_DEFAULT_AGGREGATIONS.get(metric, metric), [])
     yield from _CANDIDATES["mean"]
     yield "ratio", lambda values: [[sum(value), len(value)] for value in values]
@@ -113,33 +121,40 @@ def _candidates(metric: str, declared: Any) -> Iterator[tuple[str, Callable[[Seq
 def item_statistics(
     metric: str, declared: Any, values: Sequence[Any], reported: float
 ) -> tuple[str, np.ndarray] | None:
-    """A name in `TOTALS` and a column per statistic, provided that they give the figure that lm-eval reported."""
+    """Returns a name in `AGGREGATIONS` and the per-item statistics from which it computes the reported value.
+
+    The array has one entry per statistic, each holding that statistic for every item. The result is None if no known
+    aggregation reproduces the value that lm-eval reported.
+    """
     for name, to_rows in _candidates(metric, declared):
         try:
             columns = np.array(to_rows(values), dtype=float).T
             if columns.ndim == 2 and np.isfinite(columns).all() and agrees(aggregate(name, columns), reported):
                 return name, columns
         except (ArithmeticError, AttributeError, IndexError, KeyError, TypeError, ValueError):
-            continue  # The values have another shape than this reading takes.
+            # The logged values do not have the shape that this candidate needs.
+            continue
     return None
 
 
 def agrees(computed: float, reported: float) -> bool:
+    """Returns whether two values are equal apart from rounding."""
     return math.isclose(computed, reported, rel_tol=1e-6, abs_tol=1e-9)
 
 
 def aggregate(name: str, columns: StatisticRows | np.ndarray) -> float:
+    """Returns the metric that the named aggregation computes from per-item statistics."""
     with np.errstate(all="ignore"):
         return float(AGGREGATIONS[name](np.sum(columns, axis=1, dtype=float), len(columns[0])))
 
 
 def gradient(name: str, columns: np.ndarray) -> np.ndarray:
-    """How the metric moves with each column's sum."""
+    """Returns the derivative of the metric with respect to the sum of each statistic."""
     sums, count = columns.sum(axis=1), columns.shape[1]
     if name == "mean":
         return np.array([1 / count])
     slopes = np.zeros(len(sums))
-    # A column of zeros has no item to move it, and smoothed metrics jump there.
+    # All-zero columns are skipped: no item contributes to them, and smoothed metrics are discontinuous at zero.
     for column in np.flatnonzero(columns.any(axis=1)):
         step = np.zeros(len(sums))
         step[column] = 1e-6 * np.abs(columns[column]).sum()

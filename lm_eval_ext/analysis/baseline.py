@@ -1,4 +1,4 @@
-"""Baseline files: a snapshot as JSON, a measure to a line, so that a commit shows which tasks changed."""
+"""Reads and writes baseline files, which hold the snapshot of a run as JSON."""
 
 import json
 from pathlib import Path
@@ -18,6 +18,8 @@ FORMAT = 1
 
 
 def write_baseline(snapshot: Snapshot, path: Path) -> None:
+    """Writes each measure on its own line, so that the diff of a commit shows which tasks changed."""
+
     def line(value: Any) -> str:
         return json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
 
@@ -32,7 +34,7 @@ def is_baseline(path: Path) -> bool:
 
 
 def read_snapshot(location: Path) -> Snapshot:
-    """From a baseline file, a results file, or the folder of a run."""
+    """Returns the snapshot of a baseline file, a results file, or the folder of a run."""
     return _read_baseline(location) if is_baseline(location) else take_snapshot(read_run(location))
 
 
@@ -63,6 +65,7 @@ def _read_baseline(path: Path) -> Snapshot:
 
 
 def _is_consistent(measure: Measure, earlier: dict[MeasureKey, Measure]) -> bool:
+    """Returns whether a stored measure's value follows from its per-item values, or from its members in `earlier`."""
     if measure.members:
         members = [(earlier.get((name, measure.metric)), weight) for name, weight in measure.members.items()]
         values = [weight * (member.value or 0.0) for member, weight in members if member and weight > 0]

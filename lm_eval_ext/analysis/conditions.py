@@ -1,4 +1,4 @@
-"""Why two runs of a task are not comparable."""
+"""Finds the differences in settings and items that make two runs of a task incomparable."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,6 +9,7 @@ from lm_eval_ext.analysis.other_tasks import FALLBACK_CONDITIONS
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
+    """Yields a phrase such as `fewshot (0 against 5)` for each setting that both runs record and that differs."""
     logged = "documents" in before and "documents" in after
     for name, old in before.items():
         new = after.get(name)
@@ -26,12 +27,13 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator
 
 
 def unrecorded_settings(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    """The settings that answers in upstream's formats do not record, so that nothing can be said of them."""
+    """Returns the settings that one of the runs does not record, as happens with answers in upstream's formats."""
     names = ("fewshot", "template", "system", "generation")
     return [name for name in names if before.get(name) is None or after.get(name) is None]
 
 
 def describe_item_mismatch(old: Measure, new: Measure) -> str | None:
+    """Returns a phrase that says how two measures' items differ, or None if they are equal or either lists no items."""
     if not old.ids or not new.ids or (old.ids, old.items) == (new.ids, new.items):
         return None
     unmatched_id = min(set(old.ids) ^ set(new.ids), default=None)

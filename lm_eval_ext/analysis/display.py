@@ -1,4 +1,4 @@
-"""x"""
+"""Formats numbers, names and lists for the gate's outputs and the report."""
 
 import re
 
@@ -6,11 +6,12 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    """Names come from data files, and must not steer a terminal or break XML."""
+    """Returns the text with control characters replaced, so that a name from data cannot steer a terminal or XML."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def format_number(value: float | None, sign: str = "", digits: int = 4) -> str:
+    """Returns the value as a table shows it, or an empty string for None. `sign` is a format option such as `+`."""
     if value is None:
         return ""
     # Adding zero turns a rounded -0.0 into 0.0.
@@ -22,4 +23,5 @@ def metric_label(metric: str, higher_is_better: bool | None) -> str:
 
 
 def join_truncated(names: list[str], limit: int = 5) -> str:
+    """Returns the first `limit` names joined by commas, followed by the number of those left out."""
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

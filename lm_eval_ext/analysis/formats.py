@@ -1,4 +1,4 @@
-"""A comparison for the terminal, a pull request, programs and CI dashboards."""
+"""Renders a comparison as terminal text, Markdown for a pull request, JSON, or JUnit XML."""
 
 import json
 import re
@@ -19,6 +19,7 @@ MAX_MARKDOWN = 60_000
 
 
 def result_line(comparison: Comparison) -> str:
+    """Returns the line that sums up the comparison. It starts with PASS, FAIL or NOT COMPARABLE."""
     judged = len(comparison.findings) - len(comparison.with_status("skip"))
     if errors := comparison.with_status("error"):
         return f"NOT COMPARABLE: {len(errors)} of {judged} scores cannot be judged."
@@ -31,7 +32,7 @@ def result_line(comparison: Comparison) -> str:
 
 
 def explain(finding: GateFinding) -> str:
-    """One finding on its own, as a test's message."""
+    """Returns a message that describes one finding without the table, for pytest and JUnit."""
     text = f"{_label(finding)}: {finding.reason or finding.status}"
     if finding.difference is not None:
         text += f" Baseline {format_number(finding.baseline)}, run {format_number(finding.run)}"
@@ -48,12 +49,13 @@ def _interval(finding: GateFinding) -> str:
 
 
 def _changed_items(finding: GateFinding, limit: int = 10) -> list[str]:
+    """Returns a sentence that names the items that got worse and one for those that got better, if there are any."""
     sides = (("Worse", finding.worse), ("Better", finding.better))
     return [f"{side} on: {join_truncated(items, limit)}." for side, items in sides if items]
 
 
 def _cells(finding: GateFinding) -> list[str]:
-    """The columns after the name and the metric."""
+    """Returns a finding's table cells, apart from its name and metric."""
     return [
         format_number(finding.baseline),
         format_number(finding.run),
@@ -74,12 +76,13 @@ def _table(findings: Sequence[GateFinding], markdown: bool = False) -> str:
         rows.append([*map(_escape_markdown if markdown else printable, labels), *_cells(finding)])
     if not markdown:
         return tabulate(rows, HEADERS, disable_numparse=True, colalign=ALIGNMENT)
-    # Without padding, which would count against the size of a comment.
+    # The Markdown table has no padding, which would count against the size limit of a comment.
     separator = [":-" if side == "left" else "-:" for side in ALIGNMENT]
     return "\n".join(f"| {' | '.join(row)} |" for row in (HEADERS, separator, *rows))
 
 
 def _remarks(comparison: Comparison, all_items: bool) -> list[str]:
+    """Returns the lines below the table: the reasons for each status, the items that changed, and the notes."""
     by_reason = defaultdict(list)
     for finding in comparison.with_status("error") + comparison.with_status("pass", "too small"):
         if finding.reason:
@@ -126,6 +129,7 @@ def _escape_markdown(text: str) -> str:
 
 
 def as_markdown(comparison: Comparison) -> str:
+    """Returns a summary with errors and failures first. Rows are left out until it fits in a pull-request comment."""
     problems = comparison.with_status("error", "fail")
     others = [finding for finding in comparison.findings if finding.status not in ("error", "fail")]
     remarks = _remarks(comparison, all_items=False)

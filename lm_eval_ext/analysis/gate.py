@@ -1,4 +1,4 @@
-"""The verdict on a run: which scores fell by more than chance and the tolerance allow."""
+"""The regression gate, which decides whether a run's scores fell by more than chance and the tolerance allow."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,10 @@ TOO_FEW = "Too few items to detect a drop."
 
 @dataclass
 class GateFinding:
-    """One measure in both runs. Differences are the run's value less the baseline's."""
+    """The gate's result for one measure. A difference is the run's value minus the baseline's.
+
+    The names of the fields are keys in the output of `compare --json`.
+    """
 
     task: str
     name: str
@@ -35,17 +38,19 @@ class GateFinding:
     tolerance: float = 0.0
     method: Literal["paired", "standard errors", "tolerance only"] | None = None
     interval: tuple[float, float] | None = None
-    # For a change for the worse, adjusted for the number of findings.
+    # This is the p-value of a change for the worse, adjusted for the number of findings tested.
     p_value: float | None = None
-    # The smallest drop that would be caught four times in five. None where no drop would.
+    # This is the smallest drop that would be caught four times in five, or None if the measure was not tested.
     detectable: float | None = None
-    # Item ids, those with most effect first.
+    # These lists hold the ids of the items that changed, starting with those that moved the score most.
     worse: list[str] = field(default_factory=list)
     better: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """All findings on one pair of runs. The names of the fields are keys in the output of `compare --json`."""
+
     baseline: str
     run: str
     false_alarms: float
@@ -67,6 +72,7 @@ class Comparison:
 
 
 def compare(before: Snapshot, after: Snapshot, config: GateConfig) -> Comparison:
+    """Returns a finding for each measure of the baseline `before`, judged against the run `after`."""
     rules = _rules(before, config)
     new_measures, incomparable, pairings = after.by_key(), incomparable_reasons(before, after), pair_all(before, after)
     findings, tested = {}, []
@@ -92,13 +98,14 @@ def compare(before: Snapshot, after: Snapshot, config: GateConfig) -> Comparison
     _judge_significance(tested, config.false_alarms)
     for key, finding in findings.items():
         _apply_limits(finding, rules[key])
-    # A task's total stands above its parts.
+    # Each task's total is listed above its parts.
     task_order = {task: position for position, task in enumerate(dict.fromkeys(f.task for f in findings.values()))}
     ordered = sorted(findings.values(), key=lambda finding: (task_order[finding.task], finding.name != finding.task))
     return Comparison(before.title, after.title, config.false_alarms, ordered, _notes(before, after, ordered))
 
 
 def _rules(before: Snapshot, config: GateConfig) -> dict[MeasureKey, GateRule]:
+    """Returns the rule for each baseline measure, and refuses unmatched patterns and tolerances that pass anything."""
     used = {pattern for measure in before.measures for pattern in config.matching_patterns(measure)}
     if unused := [pattern for pattern in config.tasks if pattern not in used]:
         close = get_close_matches(unused[0].lower(), {measure.name for measure in before.measures}, n=1)
@@ -115,7 +122,7 @@ def _rules(before: Snapshot, config: GateConfig) -> dict[MeasureKey, GateRule]:
 
 
 def incomparable_reasons(before: Snapshot, after: Snapshot) -> dict[MeasureKey, str]:
-    """For each measure of `before` that cannot be compared, the reason."""
+    """Returns the reason for each measure of `before` that cannot be compared with `after`."""
     new_measures, incomparable = after.by_key(), {}
     present = {measure.task for measure in after.measures}
     mismatches = {
@@ -141,6 +148,11 @@ def incomparable_reasons(before: Snapshot, after: Snapshot) -> dict[MeasureKey, 
 
 
 def _measure_change(finding: GateFinding, old: Measure, new: Measure, pairing: Pairing | None) -> Significance | None:
+    """Fills in a finding's difference, method, interval and changed items, and returns its significance.
+
+    Where there are neither paired items nor standard errors, the tolerance alone sets the status, and the result is
+    None.
+    """
     finding.difference = (new.value or 0.0) - (old.value or 0.0)
     significance = significance_of(old, new, pairing)
     finding.method = "paired" if pairing else "standard errors" if significance else "tolerance only"
@@ -171,7 +183,10 @@ def _change(finding: GateFinding) -> str:
 
 
 def _p_values(significance: Significance, higher_is_better: bool | None) -> tuple[float, float]:
-    """For worse, and for better. Where a task does not say which way is better, any change may be for the worse."""
+    """Returns the p-values of a change for the worse and of a change for the better.
+
+    Where a task does not say which direction is better, a change in either direction counts as worse.
+    """
     if higher_is_better is None:
         return min(2 * significance.p_lower, 2 * significance.p_higher, 1.0), 1.0
     return (
@@ -182,6 +197,10 @@ def _p_values(significance: Significance, higher_is_better: bool | None) -> tupl
 
 
 def _judge_significance(candidates: list[tuple[GateFinding, Significance, bool]], false_alarms: float) -> None:
+    """Sets the status of each finding, with p-values adjusted for the number of findings that are large enough to test.
+
+    Each candidate is a finding, its significance, and whether its metric is a fraction.
+    """
     min_size = min_testable_size([significance.size for _, significance, _ in candidates], false_alarms)
     tested = [entry for entry in candidates if entry[1].size >= min_size]
     for finding, significance, _ in candidates:
@@ -210,6 +229,7 @@ def _judge_significance(candidates: list[tuple[GateFinding, Significance, bool]]
 
 
 def _apply_limits(finding: GateFinding, rule: GateRule) -> None:
+    """Fails a finding whose score in the run is below the rule's floor or above its ceiling."""
     if finding.difference is None or finding.run is None:
         return
     if rule.floor is not None and finding.run < rule.floor - ROUNDING:
@@ -219,6 +239,7 @@ def _apply_limits(finding: GateFinding, rule: GateRule) -> None:
 
 
 def _notes(before: Snapshot, after: Snapshot, findings: list[GateFinding]) -> list[str]:
+    """Returns notes on the tasks that were left out, compared without pairing, or compared with unchecked settings."""
     compared = dict.fromkeys(finding.task for finding in findings if finding.method)
     topics = {
         "Not in the baseline, so not compared": [task for task in after.conditions if task not in before.conditions],

@@ -1,4 +1,4 @@
-"""The gate's config file: the rate of false alarms, and tolerances and floors by task."""
+"""Reads the gate's config file, which sets the rate of false alarms and each task's tolerance, floor and ceiling."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -19,6 +19,8 @@ Limit = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
 
 
 class GateRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The settings under one pattern of the config file. A setting that is not given is None."""
+
     tolerance: Tolerance | None = None
     floor: Limit | None = None
     ceiling: Limit | None = None
@@ -26,21 +28,25 @@ class GateRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
 
 
 class GateConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The contents of the config file."""
+
     false_alarms: Annotated[float, msgspec.Meta(ge=1e-6, le=0.5)] = 0.05
     tolerance: Tolerance = 0.0
-    # By pattern. Of several that match, the later one wins, setting by setting.
+    # The keys are patterns. Where several match a measure, each setting comes from the last one that gives it.
     tasks: dict[str, GateRule] = {}
 
     def rule(self, measure: Measure) -> GateRule:
+        """Returns the settings for one measure, merged from all patterns that match it."""
         settings: dict[str, Any] = {"tolerance": self.tolerance}
         for pattern in self.matching_patterns(measure):
             given = msgspec.to_builtins(self.tasks[pattern])
-            # A task's floor says nothing about one of its parts.
+            # A part inherits its task's tolerance and skip, but not its limits, which are set for the task's total.
             inherited = measure.part is not None and "::" not in pattern
             settings |= {name: value for name, value in given.items() if not inherited or name in ("tolerance", "skip")}
         return GateRule(**settings)
 
     def matching_patterns(self, measure: Measure) -> Iterator[str]:
+        """Yields the patterns that match a measure, in the order of the file."""
         metrics = ("", f"/{measure.metric.partition(',')[0]}", f"/{measure.metric}")
         for pattern in self.tasks:
             names = [(measure.name if "::" in pattern else measure.task) + metric for metric in metrics]
@@ -49,7 +55,7 @@ class GateConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _UniqueKeyLoader(yaml.BaseLoader):
-    """YAML keeps the last of two equal keys, which would drop a floor without a word."""
+    """Refuses a repeated key. PyYAML would keep only the last one, and so could silently drop a floor."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
@@ -62,6 +68,7 @@ class _UniqueKeyLoader(yaml.BaseLoader):
 
 
 def read_gate_config(path: Path | None) -> GateConfig:
+    """Returns the config in a YAML file, or the defaults if `path` is None."""
     if path is None:
         return GateConfig()
     text = read_text(path)

@@ -1,4 +1,8 @@
-"""Tests and intervals. They are exact or conservative for small runs, few flips and differences that are all equal."""
+"""Significance tests and confidence intervals for scores and for the differences between them.
+
+They stay exact or conservative when a run is small, when few items change, and when all changes are equal. A flip is
+one item going from right to wrong, or from wrong to right.
+"""
 
 import math
 from collections import Counter
@@ -9,7 +13,7 @@ from statistics import NormalDist
 import numpy as np
 
 POWER = 0.8
-# Below this, the transform in `swap_test` returns rounding error.
+# Below this p-value, the Fourier transform in `permutation_test` returns only rounding error.
 SMALLEST_P = 1e-12
 quantile = NormalDist().inv_cdf
 Z95 = quantile(0.975)
@@ -17,43 +21,46 @@ Z95 = quantile(0.975)
 
 @dataclass(frozen=True)
 class Significance:
-    """What two runs show about the difference between their scores."""
+    """The result of testing the difference between two runs' scores."""
 
-    # The 95% interval.
+    # These are the ends of the difference's 95% confidence interval.
     low: float
     high: float
-    # One-sided p-values for a fall and for a rise.
+    # These are the one-sided p-values for a fall and for a rise.
     p_lower: float
     p_higher: float
     variance: float
-    # How far the score moves when one item goes from right to wrong.
+    # This is how far the score moves when one item flips.
     flip_effect: float
     size: int
 
     def detectable(self, level: float) -> float:
-        """About the smallest true drop that a test at `level` finds four times in five."""
-        # The drop's own flips add to the variance: drop² = z² (variance + drop * flip).
+        """Returns an estimate of the smallest true drop that a test at `level` finds four times in five."""
+        # The flips that make up the drop add to the variance, so drop² = z² (variance + drop * flip_effect).
         z_squared = (quantile(1 - level) + quantile(POWER)) ** 2
         return z_squared * self.flip_effect / 2 + math.sqrt(
             (z_squared * self.flip_effect / 2) ** 2 + z_squared * self.variance
         )
 
     def size_for(self, drop: float, level: float) -> int:
+        """Returns an estimate of how many items a test at `level` needs to find `drop` four times in five."""
         z_squared = (quantile(1 - level) + quantile(POWER)) ** 2
         growth = z_squared * (self.variance / drop + self.flip_effect) / drop
         return math.ceil(min(self.size * growth, 1e15))
 
 
 def permutation_test(changes: np.ndarray) -> tuple[float, float]:
-    """The chance of a sum this low, and this high, if each item's two results were swapped on the toss of a coin.
+    """Returns the one-sided p-values of a paired permutation test, for a fall and for a rise.
 
-    The distribution is computed, not sampled. For right-or-wrong items this is McNemar's exact test.
+    They are the probabilities that the changes sum to so little, and to so much, if each item's two results are swapped
+    at random. The distribution is computed, not sampled. For right-or-wrong items this is McNemar's exact test.
     """
     changes = changes[changes != 0]
     if not changes.size:
         return 1.0, 1.0
-    # Rounding the sizes, blind to the signs, keeps the test exact and puts the sums on a small grid. What one
-    # size loses to rounding goes to the next, so that many equal sizes are not all rounded the same way.
+    # The magnitudes are rounded so that all sums lie on a small grid. The test stays exact, because the rounding
+    # ignores the signs. Each rounding error is carried to the next magnitude, so that many equal ones are not all
+    # rounded the same way.
     changes = changes[np.argsort(np.abs(changes), kind="stable")]
     sizes = np.abs(changes / changes[-1])
     resolution = max(16, 512 // math.isqrt(len(sizes)))
@@ -75,7 +82,10 @@ def permutation_test(changes: np.ndarray) -> tuple[float, float]:
 
 
 def paired(difference: float, changes: np.ndarray, errors: np.ndarray, flip_effect: float) -> Significance:
-    """The interval is Bonett and Price's: it counts one more flip each way, so that it never closes to a point."""
+    """Returns the significance of a difference on the same items. `changes` and `errors` are as in `pairing.Pairing`.
+
+    The interval is Bonett and Price's. It adds one flip in each direction, so that it never shrinks to a point.
+    """
     size, variance = len(changes), float(errors @ errors)
     shrink = size / (size + 2)
     margin = Z95 * shrink * math.sqrt(variance + 2 * flip_effect**2 + 2 * difference**2 / size / (size + 2))
@@ -84,13 +94,16 @@ def paired(difference: float, changes: np.ndarray, errors: np.ndarray, flip_effe
 
 
 def unpaired(before: tuple[float, float], after: tuple[float, float], size: int, fraction: bool) -> Significance:
-    """Welch's test on two (value, standard error) pairs, with Agresti and Caffo's adjustment for fractions."""
+    """Returns the significance of the difference between two (value, standard error) pairs, by Welch's test.
+
+    Fractions get Agresti and Caffo's adjustment.
+    """
     from scipy.special import stdtr
 
     difference = centre = after[0] - before[0]
     variances = [stderr * stderr for _, stderr in (before, after)]
     if fraction:
-        # One more right and one more wrong item for each run: a score of 0 or 1 is not free of error.
+        # Each run gets one more right and one more wrong item, so that a score of 0 or 1 still has an error.
         centre = difference * size / (size + 2)
         for n, (value, _) in enumerate((before, after)):
             squares = variances[n] * size * (size - 1) + size * value**2 + 1
@@ -99,7 +112,7 @@ def unpaired(before: tuple[float, float], after: tuple[float, float], size: int,
     degrees_of_freedom = max(size - 1, 1) / (sum((each / variance) ** 2 for each in variances) if variance else 1)
     statistic = centre / math.sqrt(variance) if variance else math.copysign(math.inf, centre) if centre else 0.0
     margin = _t95(degrees_of_freedom) * math.sqrt(variance)
-    # No test on the same items can do better than the chance that all of them move one way.
+    # The p-value cannot be smaller than the probability that all items move in the same direction by chance.
     lower, higher = (max(float(stdtr(degrees_of_freedom, t)), 0.5**size, SMALLEST_P) for t in (statistic, -statistic))
     low, high = min(centre - margin, difference), max(centre + margin, difference)
     return Significance(low, high, lower, higher, variance, 0.0, size)
@@ -112,7 +125,10 @@ def _t95(degrees_of_freedom: float) -> float:
 
 
 def min_testable_size(sizes: Sequence[int], level: float) -> float:
-    """The fewest items of a score worth testing. Smaller ones could never fail, and would only weaken the rest."""
+    """Returns the fewest items that a score needs to be tested, given the sizes of all scores.
+
+    A smaller score could never fail, and counting it in Holm's adjustment would only weaken the other tests.
+    """
     min_size, count = math.inf, 0
     for size, times in sorted(Counter(sizes).items(), reverse=True):
         count += times
@@ -123,7 +139,7 @@ def min_testable_size(sizes: Sequence[int], level: float) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted p-values. The chance that any true null falls to a level is at most that level."""
+    """Returns Holm's adjusted p-values. Rejecting at a level then errs anywhere with at most that probability."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[index] = highest = min(max(highest, p_values[index] * (len(p_values) - rank)), 1.0)
@@ -131,7 +147,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def score_interval(value: float, stderr: float | None, size: int, fraction: bool) -> tuple[float, float] | None:
-    """The 95% interval of one score: Wilson's for a fraction, on as many items as its error is worth."""
+    """Returns the 95% interval of one score, or None for an unbounded score without a standard error.
+
+    A fraction gets Wilson's interval, with the effective sample size that its standard error implies. Any other score
+    gets Student's t interval.
+    """
     if not fraction or not 0 <= value <= 1:
         margin = None if stderr is None else _t95(size - 1) * stderr
         return None if margin is None else (value - margin, value + margin)

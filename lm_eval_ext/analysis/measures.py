@@ -1,34 +1,38 @@
-"""A run reduced to what comparisons need: its scores, item by item where known, and no text."""
+"""The records that comparisons work on: a run's scores, item by item where they are known, without any text."""
 
 from typing import Any, TypeAlias
 
 import msgspec
 
-# A row of the results table and one of its metrics.
+# A measure is identified by the name of its row in the results table and by its metric.
 MeasureKey: TypeAlias = tuple[str, str]
 
 
 class Measure(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """One metric of a task, of a part of one, or of a group. It has per-item values, or `members`, or neither."""
+    """One metric of a task, of a part of a task, or of a group.
+
+    A measure has per-item values, or `members`, or neither. The names of its fields are keys in baseline files.
+    """
 
     task: str
-    # `score` for the pack's tasks, and lm-eval's `METRIC,FILTER` for others.
+    # The metric is `score` for the pack's tasks, and lm-eval's `METRIC,FILTER` for other tasks.
     metric: str
-    # None where the run gave no finite number.
+    # The value is None where the run gave no finite number.
     value: float | None
     stderr: float | None
-    # In items: copies of one count once.
+    # This is the number of items. Several copies of one item count once.
     size: int
     part: str | None = None
     higher_is_better: bool | None = True
-    # Between 0 and 1 by its nature, so that no item can change by more than 1.
+    # This is true if the metric always lies between 0 and 1, so that no item can change by more than 1.
     fraction: bool = False
-    # The value is the sum of these rows' values, in the same metric, times these weights.
+    # This maps each member's name to its weight. The value is the weighted sum of the members' values in this metric.
     members: dict[str, float] = {}
-    # How the per-item values give the value: `pooled_f1` for `counts`, or a name in `aggregations.TOTALS`.
+    # This names the function that computes the value: `pooled_f1` on `counts`, or one of `aggregations.AGGREGATIONS` on
+    # `columns`. Each column, like `counts`, has one entry for each of `ids`.
     aggregation: str | None = None
     ids: list[str] = []
-    # The item of each id, where some have several.
+    # This holds the item that each id belongs to. It is empty if every id is an item of its own.
     items: list[str] = []
     columns: list[list[int | float]] = []
     counts: list[dict[str, tuple[int, int, int]]] = []
@@ -43,10 +47,12 @@ class Measure(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
 
 
 class Snapshot(msgspec.Struct, frozen=True):
+    """All measures of one run, with the conditions under which they were taken. A baseline file stores one."""
+
     model: dict[str, Any]
-    # By task: all that must be equal for two runs of it to be comparable. None stands for "not recorded".
+    # For each task, these are the settings that two runs must share to be comparable. None means "not recorded".
     conditions: dict[str, dict[str, Any]]
-    # Members come before their sums.
+    # A measure is listed after all of its members.
     measures: list[Measure]
     notes: list[str] = []
 
@@ -55,6 +61,7 @@ class Snapshot(msgspec.Struct, frozen=True):
 
     @property
     def title(self) -> str:
+        """The model's name, followed by its dtype and FP8 where they apply."""
         model_details = [str(self.model["dtype"])] if self.model.get("dtype") else []
         model_details += ["FP8"] if self.model.get("fp8") else []
         return str(self.model.get("name") or "unnamed model") + (
@@ -63,5 +70,5 @@ class Snapshot(msgspec.Struct, frozen=True):
 
 
 def compact(value: float) -> int | float:
-    """Whole numbers are stored without their `.0`."""
+    """Returns a whole number as an int, so that a baseline stores it without `.0`."""
     return int(value) if float(value).is_integer() and abs(value) < 2**53 else float(value)

@@ -1,4 +1,4 @@
-"""Measures of lm-eval tasks that are not the pack's, from the results file and the sample logs beside it."""
+"""Builds the measures of lm-eval tasks that are not the pack's, from the results file and the sample logs beside it."""
 
 import json
 import math
@@ -17,7 +17,7 @@ from lm_eval_ext.results.record import Run
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.records import Row, read_json_rows
 
-# Only digests of these are kept: they hold benchmark wording, and may hold keys.
+# Only digests of these config values are kept, because they hold benchmark wording and may hold API keys.
 PROMPT_AND_SCORING_KEYS = (
     *("output_type", "description", "doc_to_text", "doc_to_target", "doc_to_choice", "doc_to_image", "gen_prefix"),
     *(
@@ -31,12 +31,13 @@ PROMPT_AND_SCORING_KEYS = (
     ),
 )
 DATASET_KEYS = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "validation_split", "process_docs")
-# Where both runs have sample logs, their `documents` replace these, which vary with the machine.
+# These conditions vary with the machine, so they are ignored where both runs have sample logs. The `documents`
+# condition is compared instead.
 FALLBACK_CONDITIONS = ("dataset", "task hash")
 
 
 class LmEvalResults(msgspec.Struct):
-    """The parts of lm-eval's results file that are read."""
+    """The fields of lm-eval's results file that comparisons and reports read."""
 
     results: dict[str, dict[str, Any]]
     configs: dict[str, dict[str, Any]] = {}
@@ -61,7 +62,7 @@ def read_lm_eval_results(run: Run) -> LmEvalResults:
 
 
 def read_samples(path: Path) -> dict[str, dict[str, Row]]:
-    """A sample log's lines by filter and `doc_id`."""
+    """Returns the lines of a sample log, keyed by filter and then by `doc_id`."""
     lines: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in read_json_rows(path):
         if lines[str(row.get("filter", "none"))].setdefault(str(row["doc_id"]), row).fields != row.fields:
@@ -70,7 +71,10 @@ def read_samples(path: Path) -> dict[str, dict[str, Row]]:
 
 
 def snapshot_other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:
-    """`totals` are the scores of the pack's tasks, which a user's own group may list."""
+    """Returns a snapshot of the run's tasks and groups that are not the pack's.
+
+    `totals` holds the scores of the pack's tasks, because a user's own group may list those as members.
+    """
     results = read_lm_eval_results(run)
     pack_names = run.record.tasks.keys() | run.record.groups.keys()
     names = [name for name in results.results if name not in pack_names and name.partition("::")[0] not in pack_names]
@@ -101,23 +105,26 @@ def snapshot_other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:
 
 
 def _size(results: LmEvalResults, task: str) -> int:
-    # `n-samples` takes no notice of `--samples`.
+    """Returns the number of items that a task ran."""
+    # `sample_len` is preferred, because lm-eval's `n-samples` ignores `--samples`.
     length = results.results.get(task, {}).get("sample_len")
     return length if isinstance(length, int) else results.sizes.get(task, {}).get("effective", 0)
 
 
 def finite(value: Any) -> float | None:
+    """Returns the value as a float, or None if it is not a finite number."""
     return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
 def _reported_measures(results: LmEvalResults, name: str, size: int) -> Iterator[Measure]:
+    """Yields a measure, without per-item values, for each metric and filter that a task or group reports."""
     for key, reported in results.results[name].items():
         metric, comma, filter_name = key.partition(",")
         if not comma or metric.endswith("_stderr") or metric == "bypass":
             continue
         value, stderr = finite(reported), finite(results.results[name].get(f"{metric}_stderr,{filter_name}"))
         direction = results.higher_is_better.get(name, {}).get(metric)
-        # Of values between 0 and 1, only zeros and ones have this much spread.
+        # Among values between 0 and 1, only zeros and ones give a standard error this large.
         binary = (
             value is not None
             and stderr is not None
@@ -128,6 +135,7 @@ def _reported_measures(results: LmEvalResults, name: str, size: int) -> Iterator
 
 
 def _with_items(results: LmEvalResults, measure: Measure, samples: Mapping[str, Mapping[str, Row]]) -> Measure:
+    """Returns the measure with per-item values from the sample log, or unchanged if they do not reproduce its value."""
     metric, _, filter_name = measure.metric.partition(",")
     rows = samples.get(filter_name)
     if not rows or measure.value is None:
@@ -150,6 +158,7 @@ def _with_items(results: LmEvalResults, measure: Measure, samples: Mapping[str, 
 
 
 def _leaves(results: LmEvalResults, group: str, pack_names: Container[str]) -> list[str]:
+    """Returns the tasks below a group, at any depth. The pack's tasks count as leaves, although they have parts."""
     children = {name: members for name, members in results.group_subtasks.items() if name not in pack_names}
     seen = [group]
     for name in seen:
@@ -158,7 +167,11 @@ def _leaves(results: LmEvalResults, group: str, pack_names: Container[str]) -> l
 
 
 def _with_members(group: Measure, members: list[Measure]) -> Measure:
-    """The results file does not say whether a group weighs by size, so take the weights that give its figure."""
+    """Returns the group with its members' weights filled in, if some weights reproduce its reported value.
+
+    The results file does not say whether a group is weighted by size, so weights by size and equal weights are
+    tried.
+    """
     reported = group.value
     if not members or reported is None:
         return group
@@ -180,6 +193,7 @@ def _digest(value: Any) -> str:
 
 
 def _conditions(results: LmEvalResults, task: str, rows: Mapping[str, Row]) -> dict[str, Any]:
+    """Returns the settings that two runs of a task must share to be comparable, with any text reduced to a digest."""
     config, shots = results.configs.get(task, {}), results.shots.get(task) or 0
     source = {name: config.get(name) for name in DATASET_KEYS}
     if isinstance(arguments := source["dataset_kwargs"], dict):

@@ -1,4 +1,4 @@
-"""The difference between two runs' scores, shared out over the items."""
+"""Pairs the items of two runs, and splits the difference between their scores into a contribution from each item."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,32 +14,33 @@ from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
 
 T = TypeVar("T")
-# A change in an item's score below this is none.
+# A change in an item's score below this is rounding error, and counts as no change.
 ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """Each array has an entry per item, with the item's copies added up."""
+    """Each item's contribution to the difference in one measure. The copies of an item are added into one entry."""
 
     items: list[str]
-    # Each item's data set. Tasks that put the same questions in another form share their items.
+    # This names each item's data set. Tasks that ask the same questions in another form share their items.
     data: list[str]
-    # What the item adds to the difference, to first order, halfway between the runs. Swapping its two results
-    # changes only the sign.
+    # This is what each item adds to the difference, to first order, at the midpoint of the two runs. Swapping the
+    # item's two results changes only the sign.
     changes: np.ndarray
-    # The difference between its influence on either score. The squares sum to the variance.
+    # This is each item's influence on the new score minus its influence on the old one. The squares sum to the variance
+    # of the difference.
     errors: np.ndarray
     flip_effect: float
 
     def items_moving(self, sign: int) -> list[str]:
-        """The items that moved the score this way, those with most effect first."""
+        """Returns the items that moved the score in the direction of `sign`, starting with those that moved it most."""
         order = np.argsort(-sign * self.changes, kind="stable")[: np.count_nonzero(sign * self.changes > 0)]
         return [self.items[index] for index in order.tolist()]
 
 
 def pair_all(before: Snapshot, after: Snapshot) -> dict[MeasureKey, Pairing]:
-    """Pairings for the measures that both runs have on the same items."""
+    """Returns a pairing for each measure that both runs have on the same items."""
     new_measures, pairings = after.by_key(), {}
     for old in before.measures:
         new = new_measures.get(old.key)
@@ -53,13 +54,14 @@ def pair_all(before: Snapshot, after: Snapshot) -> dict[MeasureKey, Pairing]:
 
 
 def same_weights(old: Measure, new: Measure) -> bool:
+    """Returns whether two measures have the same members with the same weights."""
     return old.members.keys() == new.members.keys() and all(
         math.isclose(weight, new.members[name]) for name, weight in old.members.items()
     )
 
 
 def significance_of(old: Measure, new: Measure, pairing: Pairing | None) -> inference.Significance | None:
-    """None where there are neither items nor standard errors to go by."""
+    """Returns the significance of a measure's change, or None if there is neither a pairing nor standard errors."""
     if old.value is None or new.value is None:
         return None
     fraction = old.fraction and new.fraction
@@ -87,12 +89,13 @@ def _pair(old: Measure, new: Measure, data: str) -> Pairing:
         errors = errors * math.sqrt(len(items) / max(len(items) - 1, 1))
     changes = _drop_rounding_error(changes)
     flip_effect = 1 / len(items) if old.fraction and new.fraction else float(np.abs(changes).max())
-    # One item has no spread of its own, so all of its change may be error.
+    # A single item gives no estimate of the variance, so its whole change counts as error.
     return Pairing(items, [data] * len(items), changes, errors if len(items) > 1 else changes, flip_effect)
 
 
 def _effects_from_columns(old: Measure, new: Measure) -> tuple[np.ndarray, np.ndarray]:
-    # A label that only one run guesses gives that run more columns.
+    """Returns the `changes` and `errors` of a `Pairing`, one per id, for a metric over summed statistics."""
+    # A label that only one run predicts gives that run more columns, so the other run is padded with zeros.
     width, name = max(len(old.columns), len(new.columns)), str(old.aggregation)
     before, after = (np.pad(np.array(m.columns, float), ((0, width - len(m.columns)), (0, 0))) for m in (old, new))
 
@@ -104,6 +107,7 @@ def _effects_from_columns(old: Measure, new: Measure) -> tuple[np.ndarray, np.nd
 
 
 def _effects_from_counts(old: Measure, new: Measure) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the `changes` and `errors` of a `Pairing`, one per item, for pooled F1."""
     before, after = (
         [Verdict(side + item, 0.0, counts=counts) for item, counts in zip(m.items or m.ids, m.counts, strict=True)]
         for side, m in (("a", old), ("b", new))
@@ -115,18 +119,19 @@ def _effects_from_counts(old: Measure, new: Measure) -> tuple[np.ndarray, np.nda
 
 
 def _drop_rounding_error(changes: np.ndarray) -> np.ndarray:
-    """Without the rounding error that is left where copies cancel."""
+    """Returns the changes with zeros where an item's copies cancel and leave only rounding error."""
     return np.where(np.abs(changes) * len(changes) < ROUNDING, 0.0, changes)
 
 
 def _distinct(items: Iterable[T]) -> tuple[list[T], list[int]]:
-    """The items in order of first appearance, and the place of each occurrence in that order."""
+    """Returns the distinct items in order of first appearance, and the index in that list of each occurrence."""
     seen: dict[T, int] = {}
     indices = [seen.setdefault(item, len(seen)) for item in items]
     return list(seen), indices
 
 
 def _combine(members: Sequence[tuple[Pairing, float]]) -> Pairing:
+    """Returns the pairing of a weighted sum, given each member's pairing and weight."""
     items, indices = _distinct(item for pairing, _ in members for item in zip(pairing.items, pairing.data, strict=True))
     return Pairing(
         [item for item, _ in items],

@@ -1,4 +1,4 @@
-"""A slip in a name must neither cost a finished run nor pass the gate."""
+"""Checks a command's paths before the work starts, so that a typo cannot overwrite a run or pass the gate."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ from lm_eval_ext.results.record import find_results
 
 
 def check_outputs_are_not_inputs(outputs: Iterable[Path], inputs: Sequence[Path | None]) -> None:
+    """Raises `InputError` if an output would overwrite an input file or a sample log beside one."""
     read = [find_results(path).resolve() for path in inputs if path]
     for output in filter(Path.exists, outputs):
         target = output.resolve()
@@ -16,6 +17,9 @@ def check_outputs_are_not_inputs(outputs: Iterable[Path], inputs: Sequence[Path 
 
 
 def check_runs_are_distinct(baseline: Path, run: Path) -> None:
-    """Where the new evaluation failed, its folder's newest results may be the baseline itself."""
+    """Raises `InputError` if two different paths lead to the same results file.
+
+    This happens when the new evaluation failed, so that the newest results in its folder are still the baseline's.
+    """
     if baseline != run and (found := find_results(run).resolve()) == find_results(baseline).resolve():
         raise InputError(f"{baseline} and {run} are both {found}. Check that the new run wrote its results.")

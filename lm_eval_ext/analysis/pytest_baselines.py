@@ -1,4 +1,4 @@
-"""Under `--lm-eval-run`, each baseline file that pytest meets becomes a test per task."""
+"""Turns each baseline file that pytest collects under `--lm-eval-run` into one test per task."""
 
 import warnings
 from collections.abc import Iterator
@@ -18,10 +18,12 @@ BASELINE_FOUND = pytest.StashKey[bool]()
 
 
 class TooSmall(UserWarning):
-    """A task has too few items to detect its tolerance."""
+    """Warns that a task has too few items to detect a drop as small as its tolerance."""
 
 
 class TaskTest(pytest.ItemKey):
+    """Fails if any finding on one task or group is a failure or an error."""
+
     findings: list[GateFinding]
 
     def runtest(self) -> None:
@@ -38,7 +40,7 @@ class TaskTest(pytest.ItemKey):
 
 class BaselineFile(pytest.File):
     def collect(self) -> Iterator[TaskTest]:
-        # The whole run is judged at once, so that `-k` and `-n` do not change any task's verdict.
+        # The whole run is judged at once, so that `-k` and `-n` do not change any task's result.
         try:
             run = read_snapshot(self.config.getoption("lm_eval_run"))
             comparison = compare(

@@ -1,4 +1,4 @@
-"""From a saved run to its measures."""
+"""Reduces a saved run to the snapshot that comparisons and baselines work on."""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from lm_eval_ext.results.statistics import by_part, estimate
 
 
 def take_snapshot(run: Run) -> Snapshot:
+    """Returns the measures and conditions of every task and group in a run, whether or not it is the pack's."""
     conditions, measures, totals = {}, [], {}
     for name, task in run.record.tasks.items():
         if not task.verdicts:
@@ -36,6 +37,7 @@ def take_snapshot(run: Run) -> Snapshot:
 
 
 def _task_measures(name: str, verdicts: Sequence[Verdict]) -> list[Measure]:
+    """Returns a measure for each part of a task, if it has several, and lastly the task's total."""
     parts = by_part(sorted(verdicts, key=lambda verdict: verdict.id))
     if len(parts) == 1:
         return [_item_measure(name, None, *parts.values())]
@@ -49,6 +51,7 @@ def _task_measures(name: str, verdicts: Sequence[Verdict]) -> list[Measure]:
 
 
 def _item_measure(task: str, part: str | None, verdicts: Sequence[Verdict]) -> Measure:
+    """Returns the score of a task or of one of its parts, with its per-item values."""
     score = estimate(verdicts)
     pooled = any(verdict.counts is not None for verdict in verdicts)
     return Measure(
@@ -68,6 +71,7 @@ def _item_measure(task: str, part: str | None, verdicts: Sequence[Verdict]) -> M
 
 
 def weighted_sum(name: str, members: Sequence[tuple[Measure, float]]) -> Measure:
+    """Returns the score of a group or of a task with parts, given each member and its weight."""
     errors = [weight * member.stderr for member, weight in members if member.stderr is not None]
     return Measure(
         name,

@@ -1,13 +1,15 @@
+"""The `lm-eval-ext baseline` command."""
+
 from pathlib import Path
 
 import click
 
 
-@click.command(short_help="Keep a run's scores in a file fit to commit.")
+@click.command(short_help="Save a run's scores in a small file to commit.")
 @click.argument("run", type=click.Path(path_type=Path))
 @click.option("-o", "--output", type=click.Path(path_type=Path, dir_okay=False), required=True, help="A .json file.")
 def baseline(run: Path, output: Path) -> None:
-    """Keep RUN's scores, item by item, in a small file without prompts, replies or keys.
+    """Save RUN's scores, item by item, in a small file without prompts, replies or keys.
 
     \b
     Example:

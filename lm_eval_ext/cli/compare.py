@@ -1,3 +1,5 @@
+"""The `lm-eval-ext compare` command."""
+
 from pathlib import Path
 
 import click
@@ -19,8 +21,9 @@ def compare(
 ) -> None:
     """Say whether RUN is worse than BASELINE by more than chance explains.
 
-    Each is a results file, the folder that holds one, or a file from `lm-eval-ext baseline`. An output named - replaces
-    the table. Exit status: 0 fine, 1 a regression, 2 not comparable.
+    Each argument is a results file, the folder that holds one, or a file from `lm-eval-ext baseline`. An output named -
+    is printed in place of the table. The exit status is 0 for a pass, 1 for a regression, and 2 if the runs are not
+    comparable.
 
     \b
     Examples:

@@ -1,3 +1,5 @@
+"""The `lm-eval-ext report` command."""
+
 import os
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Cosine similarity of sentence embeddings: mean pooling over a transformers encoder."""
+"""Scores a reply by the cosine similarity of sentence embeddings, which are mean-pooled from a BERT encoder."""
 
 import re
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ BATCH_TOKENS = 2048
 
 @cache
 def _load_encoder(folder: Path) -> tuple[Any, Any]:
+    """Returns the tokenizer and the encoder that are stored in `folder`."""
     import json
 
     import torch
@@ -32,7 +33,7 @@ def _load_encoder(folder: Path) -> tuple[Any, Any]:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(json.loads((folder / "sentence_bert_config.json").read_bytes())["max_seq_length"])
-    # Not `from_pretrained`, which under a launcher may shard the model and then wait for the other ranks.
+    # `from_pretrained` is avoided, because under a launcher it may shard the model and wait for the other ranks.
     with torch.device("meta"):
         model = BertModel(BertConfig.from_json_file(folder / "config.json"), add_pooling_layer=False)
     model.load_state_dict(load_file(folder / "model.safetensors"), strict=False, assign=True)
@@ -40,7 +41,7 @@ def _load_encoder(folder: Path) -> tuple[Any, Any]:
 
 
 def embed(texts: Sequence[str], folder: Path) -> "np.ndarray":
-    """One unit vector for each text, computed on the CPU in float32."""
+    """Returns a unit vector for each text, computed on the CPU in float32 by the encoder in `folder`."""
     import torch
 
     tokenizer, model = _load_encoder(folder)
@@ -63,7 +64,7 @@ def embed(texts: Sequence[str], folder: Path) -> "np.ndarray":
 
 
 def similarities(replies: Sequence[str], golds: Sequence[Sequence[str]], folder: Path) -> list[float]:
-    """For each reply, its mean cosine with its gold texts."""
+    """Returns each reply's mean cosine similarity to its gold texts."""
     vectors = embed([*replies, *(text for gold in golds for text in gold)], folder)
     scores, start = [], len(replies)
     for index, gold in enumerate(golds):
@@ -73,7 +74,7 @@ def similarities(replies: Sequence[str], golds: Sequence[Sequence[str]], folder:
 
 
 def similarity_metric(references: Sequence[Any], predictions: Sequence[str], multilingual: bool = False) -> float:
-    """lm-eval's `embedding_similarity`, from 0 to 1."""
+    """Returns the similarity, clipped to lie from 0 to 1. lm-eval calls this as the metric `embedding_similarity`."""
     target = str(references[0])
     gold = gold_list(target) if re.fullmatch(r"""\[["'].*["']\]""", target) else [target]
     (cosine,) = similarities(predictions[:1], [gold], _encoder_folder(multilingual))

@@ -1,4 +1,4 @@
-"""Comma-separated lists, as replies and gold answers write them."""
+"""Parses the comma-separated lists in replies and gold answers."""
 
 import contextlib
 from typing import Any
@@ -7,12 +7,12 @@ from lm_eval_ext.sources.syntax import literal
 
 
 def first_line(text: str) -> str:
-    """Leading line feeds are skipped, but no other white space."""
+    """Returns the first line of a text. Leading line feeds are skipped, but other leading white space is not."""
     return text.lstrip("\n").partition("\n")[0]
 
 
 def integers(text: str) -> list[int]:
-    """The pieces between commas that Python's `int` accepts."""
+    """Returns the comma-separated pieces that Python's `int` accepts, as integers, and drops the rest."""
     found = []
     for piece in text.split(","):
         with contextlib.suppress(ValueError):
@@ -21,7 +21,7 @@ def integers(text: str) -> list[int]:
 
 
 def gold_list(gold: Any) -> list[Any]:
-    """A list, its JSON or Python text, or text with commas. lm-eval hands a target over in any of these forms."""
+    """Returns a target as a list. lm-eval may pass a list, a list as JSON or Python text, or comma-separated text."""
     if isinstance(gold, list | tuple):
         return list(gold)
     text = str(gold).strip()

@@ -1,4 +1,4 @@
-"""Word overlap of one reply with one gold text."""
+"""Scores the word overlap between one reply and one gold text, by ROUGE-L or BLEU."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -7,7 +7,10 @@ from typing import Any
 
 
 def rouge_l(reply: str, gold: str, tokenize: Callable[[str], list[str]] | None = None) -> float:
-    """The F measure, as `rouge_score` gives it. By default words are stemmed, and only ASCII ones count."""
+    """Returns the ROUGE-L F-measure, as `rouge_score` computes it.
+
+    The default tokenizer stems words, and keeps only ASCII letters and digits.
+    """
     reply_words, gold_words = map(tokenize or _stemming_tokenizer().tokenize, (reply, gold))
     common = common_length(reply_words, gold_words)
     if not common:
@@ -17,7 +20,10 @@ def rouge_l(reply: str, gold: str, tokenize: Callable[[str], list[str]] | None =
 
 
 def common_length(first: Sequence[str], second: Sequence[str]) -> int:
-    """The length of the longest common subsequence. One integer's bits hold a row of the usual table."""
+    """Returns the length of the longest common subsequence.
+
+    The algorithm is bit-parallel: the bits of one integer hold a row of the dynamic-programming table.
+    """
     short, long = sorted((first, second), key=len)
     position_masks: dict[str, int] = defaultdict(int)
     for position, word in enumerate(short):
@@ -30,7 +36,7 @@ def common_length(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def bleu(reply: str, gold: str, japanese: bool = False, effective_order: bool = False) -> float:
-    """sacreBLEU on the one pair, in lower case, as a fraction."""
+    """Returns sacreBLEU's case-insensitive score for one reply and one gold text, from 0 to 1."""
     # MeCab refuses half a surrogate pair.
     text = reply.encode(errors="replace").decode()
     return _bleu(japanese, effective_order).corpus_score([text], [[gold]]).score / 100

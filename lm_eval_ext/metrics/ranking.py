@@ -1,4 +1,4 @@
-"""NDCG and hit rate, over candidates numbered from 1."""
+"""Scores rankings by NDCG and retrieval by hit rate. Candidates are numbered from 1."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -8,7 +8,7 @@ from lm_eval_ext.metrics.lists import first_line, gold_list, integers
 
 
 def normalised_gain(ranked_gains: Iterable[float], gains: Sequence[float]) -> float:
-    """Discounted gain in the given order over that of the best order. 0 where nothing has any gain."""
+    """Returns the discounted gain of `ranked_gains` divided by that of the best order, or 0 if all gains are 0."""
 
     def discounted(order: Iterable[float]) -> float:
         return sum((2**gain - 1) / math.log2(position + 2) for position, gain in enumerate(order))
@@ -18,20 +18,21 @@ def normalised_gain(ranked_gains: Iterable[float], gains: Sequence[float]) -> fl
 
 
 def ndcg(ranking: Sequence[int], gains: Sequence[float]) -> float:
-    """A repeated or unknown candidate takes up its place and gains nothing."""
+    """Returns the NDCG of a ranking. A repeated or unknown candidate takes up its position and gains nothing."""
     unused_gains = dict(enumerate(gains, 1))
     return min(normalised_gain([unused_gains.pop(candidate, 0) for candidate in ranking], gains), 1.0)
 
 
 def hit_rate(retrieved: Sequence[int], relevant: Collection[int], k: int = 3) -> float:
+    """Returns the share of the relevant candidates that are among the first `k` retrieved."""
     return len(set(retrieved[:k]) & set(relevant)) / len(relevant) if relevant else 0.0
 
 
 def ndcg_metric(references: Sequence[Any], predictions: Sequence[str]) -> float:
-    """lm-eval's `ndcg`. The target holds one gain for each candidate."""
+    """Returns a reply's NDCG, as lm-eval's metric `ndcg`. The target holds one gain for each candidate."""
     return ndcg(integers(first_line(predictions[0].lstrip())), [float(gain) for gain in gold_list(references[0])])
 
 
 def hit_rate_metric(references: Sequence[Any], predictions: Sequence[str], k: int = 3) -> float:
-    """lm-eval's `hit_rate`. The target holds the numbers of the relevant candidates."""
+    """Returns a reply's hit rate, as lm-eval's metric `hit_rate`. The target holds the relevant candidates' numbers."""
     return hit_rate(integers(first_line(predictions[0].lstrip())), [int(n) for n in gold_list(references[0])], k)

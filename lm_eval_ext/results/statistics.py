@@ -1,4 +1,4 @@
-"""A task's score and standard error, from its verdicts."""
+"""Computes a task's score and its standard error from the task's verdicts."""
 
 import math
 from collections import defaultdict
@@ -12,8 +12,10 @@ UPSTREAM = "score_upstream"
 
 @dataclass(frozen=True)
 class Estimate:
+    """A score, with each item's contribution to its sampling error."""
+
     value: float
-    # By item: its first-order share of the error in `value`. The squares sum to the variance, and the
+    # This maps each item to its first-order share of the error in `value`. The squares sum to the variance, and the
     # differences between two runs' shares give the paired variance.
     influence: dict[str, float]
 
@@ -30,7 +32,7 @@ def by_part(verdicts: Iterable[Verdict]) -> dict[str | None, list[Verdict]]:
 
 
 def estimate(verdicts: Iterable[Verdict], metric: str = "score") -> Estimate:
-    """The unweighted mean over parts, of `score` or of a named metric that at least one verdict has."""
+    """Returns the unweighted mean over a task's parts, for `score` or for a metric that at least one verdict has."""
     parts = by_part(verdict for verdict in verdicts if metric == "score" or metric in verdict.metrics)
     part_estimates = [_estimate_part(members, metric) for members in parts.values()]
     total = math.fsum(value for value, _ in part_estimates) / len(parts)
@@ -38,7 +40,8 @@ def estimate(verdicts: Iterable[Verdict], metric: str = "score") -> Estimate:
     for members, (value, shares) in zip(parts.values(), part_estimates, strict=True):
         units = len({verdict.unit for verdict in members})
         if units == 1:
-            # One item shows no spread of its own. Its distance from the other parts stands in, erring high.
+            # A part with one item gives no estimate of its variance. Its distance from the mean of all parts is used
+            # instead, which errs on the high side.
             units, shares = len(parts), [(value - total) / len(members)] * len(members)
         scale = math.sqrt(units / max(units - 1, 1)) / len(parts)
         for verdict, share in zip(members, shares, strict=True):
@@ -47,6 +50,7 @@ def estimate(verdicts: Iterable[Verdict], metric: str = "score") -> Estimate:
 
 
 def _estimate_part(verdicts: Sequence[Verdict], metric: str) -> tuple[float, list[float]]:
+    """Returns the value of one part, and each verdict's share of the error in that value."""
     pooled = any(verdict.counts is not None for verdict in verdicts)
     if metric == "score":
         return _pooled_f1(verdicts) if pooled else _mean([verdict.score for verdict in verdicts])
@@ -63,6 +67,7 @@ def _mean(values: Sequence[float]) -> tuple[float, list[float]]:
 
 
 def _pooled_f1(verdicts: Sequence[Verdict]) -> tuple[float, list[float]]:
+    """Returns the mean F1 over the gold labels, from summed counts, and each verdict's share of its error."""
     totals: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
     for verdict in verdicts:
         for label, counts in (verdict.counts or {}).items():

@@ -1,4 +1,4 @@
-"""Pinned files, downloaded once. A file appears under its name only when it is whole and its hash is right."""
+"""Downloads pinned files once. A file appears under its name only when it is complete and has the right hash."""
 
 import hashlib
 from collections.abc import Iterator
@@ -18,10 +18,12 @@ READ_SECONDS = 60
 
 @dataclass(frozen=True)
 class Pin:
+    """A file to download, with the hash that it must have."""
+
     url: str
-    # Where it is stored, below the benchmark's folder.
+    # This is where the file is stored, relative to the benchmark's folder.
     path: str
-    # `sha256:HEX`, or `git-blob:HEX` as `git ls-tree` prints it.
+    # The hash is `sha256:HEX`, or `git-blob:HEX` with the blob id that `git ls-tree` prints.
     hash: str
 
     def matches(self, data: bytes) -> bool:
@@ -31,14 +33,17 @@ class Pin:
         return hashlib.sha256(data).hexdigest() == expected
 
     def is_at(self, path: Path) -> bool:
+        """Returns whether `path` is a file with the pinned hash."""
         return path.is_file() and self.matches(path.read_bytes())
 
 
 def github(repository: str, commit: str, path: str, blob: str) -> Pin:
+    """Returns the pin of a file in a GitHub repository, given its commit and its git blob id."""
     return Pin(f"https://raw.githubusercontent.com/{repository}/{commit}/{path}", path, f"git-blob:{blob}")
 
 
 def download(pin: Pin, folder: Path, benchmark: str) -> Path:
+    """Returns the path of the pinned file in `folder`, after downloading it if it is missing or has another hash."""
     target = folder / pin.path
     if pin.is_at(target):
         return target
@@ -54,7 +59,7 @@ def download(pin: Pin, folder: Path, benchmark: str) -> Path:
 
 
 def one_at_a_time(target: Path) -> AbstractContextManager[Any]:
-    """A lock on making `target`, so that one of several ranks downloads it and the rest wait."""
+    """Returns a file lock for `target`, so that one of several ranks downloads it while the others wait."""
     from filelock import FileLock
 
     return FileLock(cache_folder() / "locks" / digest(str(target.resolve())))
@@ -62,7 +67,7 @@ def one_at_a_time(target: Path) -> AbstractContextManager[Any]:
 
 @contextmanager
 def downloading(benchmark: str, what: str) -> Iterator[None]:
-    """Turn an `OSError` into the message that says how to run without a network."""
+    """Turns an `OSError` in the block into an `InputError` that says how to run without a network."""
     try:
         yield
     except OSError as error:

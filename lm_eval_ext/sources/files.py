@@ -1,4 +1,4 @@
-"""Reading users' text files, and writing files whole or not at all."""
+"""Reads users' text files, and writes files atomically."""
 
 import json
 import os
@@ -12,14 +12,14 @@ from lm_eval_ext.errors import InputError
 if TYPE_CHECKING:
     import zipfile
 
-# A file on disk or in an archive.
+# A readable file is either on disk or in a zip archive.
 Readable: TypeAlias = "Path | zipfile.Path"
 
 MAX_FILE_BYTES = 2**30
 
 
 def read_text(path: Readable) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, without its byte-order mark."""
+    """Returns the text of a UTF-8, UTF-16 or UTF-32 file, without its byte-order mark."""
     try:
         size = path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
         if size > MAX_FILE_BYTES:
@@ -34,7 +34,7 @@ def read_text(path: Readable) -> str:
 
 
 def mentions(path: Path, word: str) -> bool:
-    """Whether a file of any kind holds an ASCII word, also as UTF-16 writes it."""
+    """Returns whether a file of any kind contains an ASCII word, encoded as UTF-8 or UTF-16."""
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES)
     return word.encode() in data or word.encode("utf-16-le")[:-1] in data
@@ -42,7 +42,7 @@ def mentions(path: Path, word: str) -> bool:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path to write to, which becomes `target` only if the block ends well."""
+    """Yields a temporary path to write to, which replaces `target` only if the block raises no exception."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{os.urandom(6).hex()}.partial")
     try:
@@ -53,7 +53,9 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def write_text(target: Path, text: str) -> Path:
-    # A model's reply can hold half a surrogate pair; in JSON its backslash form reads back the same.
+    """Writes the text atomically as UTF-8, and returns `target`."""
+    # A model's reply can hold half a surrogate pair. It is written as a backslash escape, which JSON reads back
+    # unchanged.
     with replacing(target) as partial:
         partial.write_bytes(text.encode(errors="backslashreplace"))
     return target

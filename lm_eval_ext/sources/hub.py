@@ -1,4 +1,4 @@
-"""Models that scoring needs: from the data folder where `fetch` stored them, else from the Hugging Face Hub."""
+"""Finds the models that scoring needs: in the data folder if `fetch` stored them, or else on the Hugging Face Hub."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,16 +8,19 @@ from lm_eval_ext.errors import InputError
 
 @dataclass(frozen=True)
 class HubModel:
+    """The files of a model on the Hugging Face Hub, at a pinned revision."""
+
     repository: str
     revision: str
     files: tuple[str, ...]
 
     def place_in(self, folder: Path) -> Path:
+        """Returns the folder in which a data folder keeps this model."""
         return folder / "models" / self.repository.rpartition("/")[2]
 
 
 def model_folder(model: HubModel, data_folder: Path | None = None) -> Path:
-    """A local folder that holds the model."""
+    """Returns a local folder that holds the model, which is downloaded unless `data_folder` has all of its files."""
     if data_folder and all((model.place_in(data_folder) / name).is_file() for name in model.files):
         return model.place_in(data_folder)
     from huggingface_hub import hf_hub_download
@@ -33,7 +36,7 @@ def model_folder(model: HubModel, data_folder: Path | None = None) -> Path:
 
 
 def store_model(model: HubModel, data_folder: Path) -> None:
-    """Copy the model into a data folder, as plain files that can be moved."""
+    """Copies the model into a data folder as plain files, so that the folder can be moved."""
     from shutil import copyfile
 
     from lm_eval_ext.sources.files import replacing

@@ -1,4 +1,4 @@
-"""The rows of a user's file, by their ids."""
+"""Indexes the rows of a user's file by their ids."""
 
 import json
 from collections.abc import Iterable
@@ -7,10 +7,12 @@ from lm_eval_ext.sources.records import Row
 
 
 def by_id(rows: Iterable[Row], field: str = "id") -> dict[str, Row]:
+    """Returns the rows keyed by their id as text. A missing, malformed or repeated id raises `InputError`."""
     found: dict[str, Row] = {}
     for row in rows:
         value = row[field]
-        if isinstance(value, float) and value.is_integer():  # As pandas and spreadsheets write whole numbers.
+        # pandas and spreadsheets may write a whole number as `7.0`.
+        if isinstance(value, float) and value.is_integer():
             value = int(value)
         key = str(value).strip()
         if type(value) not in (int, str) or not key:

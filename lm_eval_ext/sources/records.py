@@ -1,4 +1,4 @@
-"""JSON, JSON Lines and CSV files as rows that remember their line."""
+"""Reads JSON, JSON Lines and CSV files into rows that carry their line number for error messages."""
 
 import csv
 import io
@@ -20,15 +20,18 @@ _SPACE = re.compile(r"\s*")
 
 @dataclass(frozen=True)
 class Row:
+    """One record of a file. Field names match in any letter case, and with spaces, hyphens or underscores."""
+
     path: Readable
     line: int
     fields: dict[str, Any]
 
     def error(self, problem: str) -> InputError:
+        """Returns an `InputError` that names this row's file and line, for the caller to raise."""
         return InputError(f"{self.path}, line {self.line}: {problem}")
 
     def __getitem__(self, name: str) -> Any:
-        """A required field, in any letter case."""
+        """Returns a required field, and raises `InputError` if the row lacks it."""
         if name in self.fields:
             return self.fields[name]
         for key, value in self.fields.items():
@@ -43,6 +46,7 @@ class Row:
         return name in self.fields or _normalised_name(name) in map(_normalised_name, self.fields)
 
     def text(self, name: str) -> str:
+        """Returns a required field that must be a string."""
         value = self[name]
         if not isinstance(value, str):
             raise self.error(f"'{name}' must be text, not {json.dumps(value)[:40]}.")
@@ -54,11 +58,12 @@ def _normalised_name(name: str) -> str:
 
 
 def read_json_rows(path: Readable) -> list[Row]:
-    """The objects of a JSON Lines file or of a JSON array. Objects may span lines."""
+    """Returns a row for each object of a JSON Lines file or of a JSON array. An object may span several lines."""
     return json_rows(read_text(path), path)
 
 
 def json_rows(text: str, path: Readable) -> list[Row]:
+    """Returns the rows of JSON text that has already been read. `path` names its file in error messages."""
     if "\n" not in text:
         text = text.replace("\r", "\n")
     rows, line, counted = [], 1, 0
@@ -75,6 +80,8 @@ def json_rows(text: str, path: Readable) -> list[Row]:
 
 
 def _json_values(text: str) -> Iterator[tuple[int, Any]]:
+    """Yields the offset and the value of each element of a JSON array, or of each value in a sequence of them."""
+
     def skip(position: int) -> int:
         return _SPACE.match(text, position).end()  # type: ignore[union-attr]
 
@@ -86,7 +93,7 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decode(text, position)
         except json.JSONDecodeError as error:
-            # A line that stops short is only noticed on the next one.
+            # The decoder notices a truncated line only on the next one, so the error is moved to the record's start.
             noticed_late = not array and text.startswith("\n{", error.pos - 1)
             raise json.JSONDecodeError(error.msg, text, position if noticed_late else error.pos) from None
         except (RecursionError, ValueError):
@@ -99,7 +106,7 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
 
 
 def read_csv_rows(path: Readable, columns: Sequence[str]) -> list[Row]:
-    """The rows under the header that names all of `columns`. That header also settles the separator."""
+    """Returns the rows below the header that names all of `columns`. The separator is detected from that header."""
     text = read_text(path)
     csv.field_size_limit(MAX_FILE_BYTES)
     wanted = set(map(_normalised_name, columns))
@@ -120,7 +127,9 @@ def read_csv_rows(path: Readable, columns: Sequence[str]) -> list[Row]:
 
 
 def _csv_records(path: Readable, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    # A file saved with CRLF has it inside its cells too. In any other, a carriage return is part of the text.
+    """Yields the first line number and the cells of each CSV record that is not blank."""
+    # A file saved with CRLF line endings has them inside its cells too. In any other file, a carriage return is part of
+    # the cell's text.
     newline = None if "\r" in text.partition("\n")[0] else ""
     reader = csv.reader(io.StringIO(text, newline=newline), delimiter=separator, strict=True)
     line = 1

@@ -1,4 +1,4 @@
-"""Python text that is read and never run."""
+"""Parses Python source text without ever running it."""
 
 import ast
 import warnings
@@ -14,11 +14,12 @@ def expression(text: str) -> ast.expr:
 
 
 def literal(text: str) -> Any:
+    """Returns the value of a Python literal, as `ast.literal_eval` does, but without warnings about odd escapes."""
     return ast.literal_eval(expression(text.lstrip(" \t")))
 
 
 def check_program(program: str, file_name: str) -> None:
-    """Compiling finds what parsing does not, such as `return` outside a function."""
+    """Raises `SyntaxError` if a program does not compile, which also catches `return` outside a function."""
     _compiled(program, "exec", 0, file_name)
 
 

@@ -1,4 +1,4 @@
-"""`compare`, `baseline` and `report` as whole processes on made-up runs, and the gate's error rates."""
+"""Times `compare`, `baseline` and `report` as whole processes on synthetic runs, or measures the gate's error rates."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.processes import print_table, timed
 from lm_eval_ext.api import Verdict
 
-# The tests' makers of runs.
+# The synthetic runs are written by code in tests/support.
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
 TASKS = 20
@@ -19,7 +19,7 @@ WORDS = [f"word{number}" for number in range(5000)]
 
 
 def synthetic_items(size: int, run: int) -> list[tuple[int, str, str]]:
-    """A score, a prompt of about 900 characters and a reply for each item. 2% of the scores flip."""
+    """Returns a score, a prompt of about 900 characters and a reply for each item. Each run flips 2% of the scores."""
     shared, own = random.Random(0), random.Random(run + 1)
     text = " ".join(shared.choices(WORDS, k=100_000))
 
@@ -34,6 +34,7 @@ def synthetic_items(size: int, run: int) -> list[tuple[int, str, str]]:
 
 
 def pack_run(folder: Path, size: int, run: int) -> Path:
+    """Writes a run of the pack's tasks, with sample logs, and returns its folder."""
     from support.made_runs import write_run
 
     verdicts = [
@@ -45,6 +46,7 @@ def pack_run(folder: Path, size: int, run: int) -> Path:
 
 
 def other_run(folder: Path, size: int, run: int) -> Path:
+    """Writes a run of an ordinary lm-eval task, with its sample log, and returns its folder."""
     folder.mkdir()
     items = synthetic_items(size, run)
     with (folder / "samples_task_1.jsonl").open("w") as log:
@@ -65,7 +67,8 @@ def time_commands(sizes: list[int]) -> None:
         for kind, make in (("the pack's", pack_run), ("another", other_run)):
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch)
-                with ProcessPoolExecutor() as executor:  # A command's peak memory starts from this process's.
+                # Other processes write the runs, because a command's peak memory starts from that of this process.
+                with ProcessPoolExecutor() as executor:
                     old, new = executor.map(make, [folder / "old", folder / "new"], [size] * 2, [0, 1])
                 commands = {
                     "baseline": ["baseline", old, "--output", folder / "baseline.json"],

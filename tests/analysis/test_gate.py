@@ -11,7 +11,7 @@ from support.made_runs import command, findings, flipped, scored, write_run
 
 @pytest.fixture
 def gate(tmp_path):
-    """From each task's two lists of verdicts to the exit status and the findings."""
+    """Returns a function that compares each task's two lists of verdicts, and gives the exit status and findings."""
 
     def run_gate(tasks, config=None, groups=None, **signature):
         before = write_run(tmp_path / "before", {name: pair[0] for name, pair in tasks.items()}, groups)

@@ -1,4 +1,4 @@
-"""On the pack's own tasks, from lm-eval's run to the verdict and the page."""
+"""Tests the gate and the report on real lm-eval runs of the pack's tasks."""
 
 import base64
 import io

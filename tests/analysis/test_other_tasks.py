@@ -1,4 +1,4 @@
-"""On files that lm-eval itself writes."""
+"""Tests the gate and the report on ordinary tasks, with files that lm-eval itself writes."""
 
 import json
 import shutil
@@ -23,6 +23,7 @@ WORDS = ["the", "small", "red", "fox", "ran", "over", "a", "green", "hill", "and
 
 
 def uniform_from(*key):
+    """Returns a number from 0 to 1 that looks random and depends only on the key."""
     return zlib.crc32(repr(key).encode()) / 2**32
 
 
@@ -35,7 +36,7 @@ def corpus_rate(pairs):
 
 
 class LossyLM(LM):
-    """Knows each item's answer, and loses it on a share of them."""
+    """A model that knows each item's answer, but gets the share `loss` of the items wrong."""
 
     def __init__(self, loss):
         super().__init__()

@@ -8,7 +8,7 @@ from support.made_runs import command, flipped, write_run
 
 @pytest.fixture
 def project(tmp_path):
-    """Runs pytest in another project, which has a baseline and a later run."""
+    """Returns a function that runs pytest in another project, which has a baseline and a later run."""
     pairs = {"fell": flipped(200, worse=20), "held": flipped(2000, 1, 1), "tiny": flipped(3), "gone": flipped(9)}
     write_run(tmp_path / "old", {name: pair[0] for name, pair in pairs.items()})
     write_run(tmp_path / "new", {name: pair[1] for name, pair in pairs.items() if name != "gone"})

@@ -1,4 +1,4 @@
-"""The gate on made-up runs of 50 tasks of 1,000 items, of which 2% flip each way by chance."""
+"""Runs the gate on simulated runs of 50 tasks with 1,000 items each, of which 2% flip each way by chance."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def snapshot(scores):
 
 
 def failed_tasks(seed, drop=0.0):
-    """With `drop`, that share more of the first task's items goes from right to wrong."""
+    """Returns the tasks that fail the gate. A further share `drop` of the first task's items goes wrong."""
     generator = np.random.default_rng(seed)
     draws, steady = generator.random((TASKS, ITEMS)), generator.random((TASKS, ITEMS)) < 0.6
     better, worse = draws < FLIP_RATE, draws > 1 - FLIP_RATE

@@ -1,4 +1,4 @@
-"""Saved runs whose verdicts a test chooses."""
+"""Writes saved runs whose verdicts a test chooses, and runs `lm-eval-ext` commands on them."""
 
 import json
 import re
@@ -12,11 +12,15 @@ from lm_eval_ext.results.record import FORMAT, KEY, GroupRecord, Record, Signatu
 
 
 def scored(scores, **fields):
+    """Returns a verdict for each score, with the ids q0000, q0001 and so on."""
     return [Verdict(f"q{number:04}", float(score), **fields) for number, score in enumerate(scores)]
 
 
 def flipped(size, worse=0, better=0):
-    """The verdicts of two runs. Half of the items that do not flip are right."""
+    """Returns the verdicts of two runs, between which `worse` items go wrong and `better` items go right.
+
+    Half of the remaining items are right in both runs.
+    """
     steady = [number % 2 for number in range(size - worse - better)]
     return scored([1] * worse + [0] * better + steady), scored([0] * worse + [1] * better + steady)
 
@@ -39,6 +43,7 @@ def record(tasks, groups=None, model="model", **signature):
 
 
 def write_run(folder, tasks, groups=None, logs=False, **signature):
+    """Writes a results file, and sample logs if `logs` is true, for each task's verdicts. Returns the folder."""
     folder.mkdir(parents=True, exist_ok=True)
     stored = msgspec.to_builtins(record(tasks, groups, folder.name, **signature))
     (folder / "results_1.json").write_text(json.dumps({"results": {}, KEY: stored}, indent=2))
@@ -58,19 +63,19 @@ def write_run(folder, tasks, groups=None, logs=False, **signature):
 
 
 def command(*arguments):
-    """`lm-eval-ext` in this process."""
+    """Runs `lm-eval-ext` in this process, and returns click's result."""
     return CliRunner().invoke(main, list(map(str, arguments)), env={"HF_HUB_OFFLINE": None}, catch_exceptions=False)
 
 
 def findings(before, after, *options):
-    """The exit status of `compare`, and its findings by name, or by name and metric for other tasks."""
+    """Returns the exit status of `compare` and its findings, keyed by name, or by `NAME/METRIC` for other tasks."""
     result = command("compare", before, after, "--json", "-", *options)
     found = json.loads(result.stdout)["findings"]
     return result.exit_code, {f["name"] + ("" if f["metric"] == "score" else f"/{f['metric']}"): f for f in found}
 
 
 def page_data(folder, *arguments):
-    """The report's HTML, and the items that its script reads."""
+    """Writes a report, and returns its HTML and the item data that its script reads."""
     assert command("report", *arguments, "--output", folder / "report.html").exit_code == 0
     html = (folder / "report.html").read_text()
     return html, json.loads("".join(re.findall(r'<script type="text/plain">(.*?)</script>', html)))

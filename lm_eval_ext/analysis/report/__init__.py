@@ -1,1 +1,1 @@
-"""One self-contained HTML page for one or several runs."""
+"""Builds the report: one self-contained HTML page about one or several runs."""

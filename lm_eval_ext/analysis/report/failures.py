@@ -1,4 +1,4 @@
-"""How runs fail: error types, accuracy by dialogue round, and the turn at which conversations break."""
+"""Counts how runs fail: by error type, by dialogue round, and by the turn at which a conversation first fails."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -11,24 +11,29 @@ from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
 
 Label = TypeVar("Label")
-# For each run, its verdicts under one top-level row, each with its task.
+# For each run, this holds the verdicts below one top-level group or task, each with the name of its task.
 VerdictsByRun = Sequence[Sequence[tuple[str, Verdict]]]
 
 
 @dataclass(frozen=True)
 class FailureBreakdown:
+    """The failures of all runs below one top-level group or task."""
+
     name: str
-    # Each maps a label to an entry per run. Counts come with their share of the run's verdicts.
+    # Each dict maps an error type, turn or round to one entry per run. Each count comes with its share of that run's
+    # verdicts.
     errors: dict[str, list[tuple[int, float]]]
     failed_turns: dict[int, list[tuple[int, float]]]
     rounds: dict[int, list[ScoreCell | None]]
 
 
 def error_type(verdict: Verdict) -> str | None:
+    """Returns the label under which a verdict's failure is counted, or None if it shows no failure."""
     return verdict.error or ("unparsed" if not verdict.parsed else "wrong" if verdict.score == 0 else None)
 
 
 def failure_breakdowns(scores: ScoreTree) -> list[FailureBreakdown]:
+    """Returns a breakdown for each top-level group or task."""
     breakdowns = []
     for root in scores.roots:
         names = scores.subtree(root)
@@ -47,6 +52,7 @@ def failure_breakdowns(scores: ScoreTree) -> list[FailureBreakdown]:
 def _count_by_label(
     verdicts_by_run: VerdictsByRun, label: Callable[[Verdict], Label | None]
 ) -> dict[Label, list[tuple[int, float]]]:
+    """Returns each run's count and share of verdicts for every label. Verdicts labelled None get no entry."""
     counts = [Counter(label(verdict) for _, verdict in verdicts) for verdicts in verdicts_by_run]
     labels = dict.fromkeys(key for count in counts for key in count if key is not None)
     return {key: [(count[key], count[key] / (count.total() or 1)) for count in counts] for key in labels}

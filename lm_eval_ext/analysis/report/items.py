@@ -1,4 +1,4 @@
-"""Each run's prompt, reply, gold and reason on every item."""
+"""Collects the report's list of items, with each run's prompt, reply, gold answer and reason."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from lm_eval_ext.sources.records import read_json_rows
 
 
 class ItemKey(NamedTuple):
-    """Runs share a place in the list only where they had the same data."""
+    """Identifies one entry of the list. It includes the data's hash, so runs share an entry only on the same data."""
 
     task: str
     data: str
@@ -27,17 +27,20 @@ class ItemKey(NamedTuple):
 
 
 class ItemResult(NamedTuple):
+    """One run's score and texts for one item."""
+
     score: float | None
     error: str | None
     question: str | None
     reply: str | None
     gold: str | None
     reason: str | None
-    # Role, text, role, text...
+    # Roles and texts alternate in this tuple, starting with a role.
     transcript: tuple[str, ...] = ()
 
 
 def collect_items(runs: Sequence[LabelledRun], rescore: bool) -> dict[ItemKey, list[ItemResult | None]]:
+    """Returns each item's result in every run, with None for a run that lacks the item."""
     items: dict[ItemKey, list[ItemResult | None]] = {}
     for index, run in enumerate(runs):
         for task in run.snapshot.conditions:
@@ -52,6 +55,7 @@ def _text(value: Any) -> str:
 
 
 def _pack_items(run: LabelledRun, task: str, rescore: bool) -> Iterator[tuple[ItemKey, ItemResult]]:
+    """Yields the items of one of the pack's tasks. Their texts come from the sample log, or from scoring again."""
     record, path = run.saved.record.tasks[task], run.saved.samples_file(task)
     with_text: dict[str, Verdict] = {}
     transcripts = {}
@@ -82,6 +86,8 @@ def _pack_items(run: LabelledRun, task: str, rescore: bool) -> Iterator[tuple[It
 
 
 class LoggedRequest(msgspec.Struct):
+    """One request to the model and its reply, as the pack's sample logs record them."""
+
     messages: list[dict[str, Any]] = []
     reply: str = ""
     thinking: str = ""
@@ -89,6 +95,7 @@ class LoggedRequest(msgspec.Struct):
     likelihoods: list[Any] = []
 
     def texts(self) -> Iterator[str]:
+        """Yields a role and then a text for each message, for any thinking, and for the reply."""
         for message in self.messages:
             parts = (message.get("content"), message.get("tool_calls"))
             yield from (_text(message.get("role")), "\n".join(_text(part) for part in parts if part))
@@ -98,6 +105,7 @@ class LoggedRequest(msgspec.Struct):
 
 
 def _score_again(record: TaskRecord) -> Sequence[Verdict]:
+    """Returns verdicts with their texts, by opening the task's data and scoring the saved answers again."""
     from lm_eval_ext.runner.saved import reopen
 
     benchmark_task = reopen(record)
@@ -106,6 +114,7 @@ def _score_again(record: TaskRecord) -> Sequence[Verdict]:
 
 
 def _other_task_items(run: LabelledRun, task: str) -> Iterator[tuple[ItemKey, ItemResult]]:
+    """Yields the items of a task that is not the pack's, from lm-eval's sample log."""
     path = run.saved.samples_file(task)
     samples = read_samples(path) if path else {}
     headline = next(filter(_is_per_item_fraction, run.measures.get(task, [])), None)
@@ -126,11 +135,16 @@ def _other_task_items(run: LabelledRun, task: str) -> Iterator[tuple[ItemKey, It
 
 
 def _is_per_item_fraction(measure: Measure) -> bool:
+    """Returns whether a metric scores each item from 0 to 1, and does not say that lower is better."""
     return measure.aggregation == "mean" and measure.fraction and measure.higher_is_better is not False
 
 
 class LmEvalSample(msgspec.Struct):
-    """A line of another task's log. A request's second argument is a continuation, or settings that are not shown."""
+    """A line of lm-eval's own sample log.
+
+    A request's second argument is either a continuation or the generation settings. The report never shows those
+    settings.
+    """
 
     arguments: dict[str, Mapping[str, Any]] = {}
     resps: list[Any] = []
@@ -140,7 +154,7 @@ class LmEvalSample(msgspec.Struct):
     doc_hash: str = ""
 
     def texts(self) -> tuple[str, str, str]:
-        """The prompt, the reply and the gold."""
+        """Returns the prompt, reply and gold answer. A multiple-choice reply lists the options by likelihood."""
         prompts = [_text(request.get("arg_0", "")) for request in self.arguments.values()] or [""]
         continuations = [
             continuation for request in self.arguments.values() if isinstance(continuation := request.get("arg_1"), str)
@@ -154,11 +168,11 @@ class LmEvalSample(msgspec.Struct):
             replies = [reply for entry in self.resps for reply in (entry if isinstance(entry, list) else [entry])]
             kept = [f"Filtered: {_text(reply)}" for reply in self.filtered_resps if reply not in replies]
             return prompts[0], "\n\n".join([*map(_text, replies), *kept]), gold
-        # In tasks such as WinoGrande the options differ in their context, not in their ending.
+        # In tasks such as WinoGrande, the options differ in their context and share their continuation.
         options = (
             continuations if len(set(prompts)) == 1 else [a + b for a, b in zip(prompts, continuations, strict=False)]
         )
-        # The log gives a gold as text whether it is an option's place or its words, so options show both.
+        # The logged gold answer may be an option's index or its words, so each option is shown with both.
         ranked = sorted(enumerate(zip(likelihoods, options, strict=True)), key=lambda entry: -entry[1][0])
         return (
             prompts[0],

@@ -1,4 +1,4 @@
-"""The runs of a report, each with a letter and a name that tells it from the others."""
+"""Loads the runs of a report, and gives each a letter and a name that distinguishes it from the others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,12 +15,14 @@ from lm_eval_ext.results.record import Run, read_run
 
 @dataclass(frozen=True)
 class LabelledRun:
+    """A saved run with the letter and name under which the report shows it."""
+
     letter: str
     name: str
     saved: Run
     lm_eval_results: LmEvalResults
     snapshot: Snapshot
-    # By row of the results table, with its headline metric first.
+    # The keys are the rows of the results table. Each row's headline metric comes first.
     measures: dict[str, list[Measure]]
 
     @property
@@ -28,7 +30,7 @@ class LabelledRun:
         return ascii_uppercase.index(self.letter) % 8
 
     def model_details(self) -> list[str]:
-        """The model's side of the run, but for what its name already says."""
+        """Returns the model's name, dtype, device, FP8 route and world size, except those already in the run's name."""
         model = self.snapshot.model
         model_details = [model.get("name"), model.get("dtype"), model.get("device_name") or model.get("device")]
         model_details += [f"FP8: {model['fp8']}"] if model.get("fp8") else []
@@ -37,6 +39,11 @@ class LabelledRun:
 
 
 def load_labelled_runs(locations: Sequence[Path], names: Sequence[str] = ()) -> list[LabelledRun]:
+    """Returns the runs at `locations`, with their letters and names.
+
+    Without `names`, the runs are named by their models, or else their folders, or else their paths, so that all names
+    differ.
+    """
     if len(locations) > len(ascii_uppercase):
         raise InputError(f"A report takes at most {len(ascii_uppercase)} runs, not {len(locations)}.")
     if names and len(names) != len(locations):

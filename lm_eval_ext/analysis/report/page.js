@@ -84,8 +84,9 @@ function searchFor(query) {
   lowerCaseTexts ??= data.texts.map((text) => text.toLowerCase());
   const hits = lowerCaseTexts.map((text) => text.includes(query));
   const transcriptHits = data.transcripts.map((transcript) => transcript.some((text, index) => index % 2 && hits[text]));
-  const hasHit = (result) =>
-    result && ([result.question, result.reply, result.gold, result.reason].some((text) => hits[text]) || transcriptHits[result.transcript]);
+  const hasHit = (result) => result && (
+    hits[result.question] || hits[result.reply] || hits[result.gold] || hits[result.reason] || transcriptHits[result.transcript]
+  );
   return (item) => item.id.toLowerCase().includes(query) || item.results.some(hasHit);
 }
 

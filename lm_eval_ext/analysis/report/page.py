@@ -1,4 +1,7 @@
-"""The page itself. Jinja escapes its tables; items travel as JSON, which the script shows only as text."""
+"""Renders the report's HTML.
+
+Jinja escapes the tables. The items are embedded as JSON, which the page's script shows only as text.
+"""
 
 import base64
 import hashlib
@@ -17,14 +20,14 @@ from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
 from lm_eval_ext.analysis.report.scores import ScoreTree
 from lm_eval_ext.analysis.report.thumbnails import ImageKey, image_key, make_thumbnails
 
-# Chromium loads many short elements much faster than one long one.
+# The JSON is split over many script elements, because Chromium loads those much faster than one long element.
 DATA_CHUNK_CHARACTERS = 100_000
 MAX_TEXT = 8000
 MAX_ALL_TEXT = 50_000_000
 
 
 def render(runs: Sequence[LabelledRun], images: int, rescore: bool = False) -> tuple[str, list[str]]:
-    """The HTML, and the notes that it shows."""
+    """Returns the page's HTML and the notes that it shows. `images` is the most thumbnails to include."""
     scores, items = ScoreTree(runs), collect_items(runs, rescore)
     thumbnails, image_notes = make_thumbnails(runs, items, images)
     notes = [*scores.setting_differences(), *_missing_log_notes(runs, rescore), *image_notes]
@@ -79,7 +82,11 @@ def _missing_log_notes(runs: Sequence[LabelledRun], rescore: bool) -> list[str]:
 def _item_data(
     items: Mapping[ItemKey, Sequence[ItemResult | None]], thumbnails: Mapping[ImageKey, str]
 ) -> dict[str, Any]:
-    """Every text is stored once, and named by its place in `texts`."""
+    """Returns the items in the form that `page.js` reads.
+
+    Each distinct text, transcript and image is stored once, and items refer to it by its index. Index 0 means that
+    there is none.
+    """
     texts: dict[str | None, int] = {None: 0, "": 0}
     transcript_indices: dict[tuple[str, ...], int] = {(): 0}
     images: dict[str | None, int] = {None: 0}
@@ -112,6 +119,6 @@ def _item_data(
 
 
 def _truncate_middle(text: str, length: int) -> str:
-    # The question of a few-shot prompt and the answer of a long reply both stand at the end.
+    # The end is kept, because it holds the question of a few-shot prompt and the answer of a long reply.
     head, tail = text[: length // 2], text[-(length // 2) :]
     return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters left out …]\n{tail}"

@@ -1,4 +1,4 @@
-"""The tree of scores with their intervals, and the leaderboard."""
+"""Builds the report's tree of scores, with their intervals, and its leaderboard."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,21 +12,26 @@ from lm_eval_ext.analysis.other_tasks import finite
 from lm_eval_ext.analysis.pairing import ROUNDING, pair_all, same_weights, significance_of
 from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
 
-# Models have their own templates, and may be ranked under different settings, but not on different questions.
+# Runs are ranked together only if these conditions, which fix the questions, are equal. Other settings may differ,
+# since each model has its own chat template.
 QUESTION_CONDITIONS = ("version", "data", "items", "dataset", "documents")
 
 
 @dataclass(frozen=True)
 class ScoreCell:
+    """One run's score in one row, with its 95% interval."""
+
     value: float
     interval: tuple[float, float] | None
-    # From the first run, where both had the same questions.
+    # The change is measured from the first run. It is None unless both runs had the same questions.
     change: float | None = None
     change_interval: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
 class ScoreRow:
+    """One row of the table of scores, with a cell for each run."""
+
     name: str
     depth: int
     collapsible: bool
@@ -36,21 +41,25 @@ class ScoreRow:
 
     @property
     def scale(self) -> tuple[float, float]:
-        """The ends of the line's plot."""
+        """The lowest and highest value on the axis of the row's plot."""
         ends = [end for cell in self.cells if cell for end in cell.interval or [cell.value]]
         return (0.0, 1.0) if self.measure.fraction else (min(0.0, *ends), max(1.0, *ends))
 
 
 @dataclass(frozen=True)
 class LeaderboardRow:
+    """One run's ranks over the tasks that all runs share."""
+
     run: LabelledRun
     average_rank: float
     first_places: int
-    # For each top-level row: the run's score, and its average rank over that row's direct members.
+    # For each top-level group or task, this holds the run's score and its average rank over the direct members.
     totals: list[tuple[float | None, float | None]]
 
 
 class ScoreTree:
+    """The groups, tasks and parts of all runs, arranged as a tree with the top-level ones as `roots`."""
+
     def __init__(self, runs: Sequence[LabelledRun]) -> None:
         self.runs = runs
         self.measures: dict[str, dict[MeasureKey, Measure]] = {}
@@ -65,15 +74,15 @@ class ScoreTree:
             self.children[name] = [child for child in dict.fromkeys(members) if child in self.measures]
         nested = {child for children in self.children.values() for child in children}
         self.roots = [name for name in self.measures if name not in nested]
-        self._measures = [run.snapshot.by_key() for run in runs]
+        self._measures_by_run = [run.snapshot.by_key() for run in runs]
         self._comparable = [self._same_questions(run) for run in runs]
         self._pairings = [{}, *(pair_all(runs[0].snapshot, run.snapshot) for run in runs[1:])]
 
     def _same_questions(self, run: LabelledRun) -> set[MeasureKey]:
-        """The measures that a run took on the same questions as the first run."""
+        """Returns the measures for which a run had the same questions as the first run."""
         first, comparable = self.runs[0].snapshot, set[MeasureKey]()
         for new in run.snapshot.measures:
-            old = self._measures[0].get(new.key)
+            old = self._measures_by_run[0].get(new.key)
             question_conditions = {
                 name: value for name, value in first.conditions.get(new.task, {}).items() if name in QUESTION_CONDITIONS
             }
@@ -89,7 +98,7 @@ class ScoreTree:
         return comparable
 
     def subtree(self, name: str) -> list[str]:
-        """The row and all rows under it."""
+        """Returns `name` and the names of all groups, tasks and parts below it."""
         names = {name: None}
         stack = [name]
         while stack:
@@ -99,11 +108,12 @@ class ScoreTree:
         return list(names)
 
     def rows(self) -> list[ScoreRow]:
+        """Returns the rows of the table in depth-first order, one for each metric of each group, task and part."""
         rows, expanded = [], set()
         stack = [(root, 0) for root in reversed(self.roots)]
         while stack:
             name, depth = stack.pop()
-            # A row that stands in two groups is opened in the first only.
+            # A member of two groups has its own members listed under the first group only.
             children = [] if name in expanded else self.children[name]
             expanded.add(name)
             stack += [(child, depth + 1) for child in reversed(children)]
@@ -114,11 +124,11 @@ class ScoreTree:
         return rows
 
     def _cell(self, index: int, key: MeasureKey) -> ScoreCell | None:
-        new = self._measures[index].get(key)
+        new = self._measures_by_run[index].get(key)
         if new is None or new.value is None:
             return None
         interval = score_interval(new.value, new.stderr, new.size, new.fraction)
-        if not index or key not in self._comparable[index] or (old := self._measures[0][key]).value is None:
+        if not index or key not in self._comparable[index] or (old := self._measures_by_run[0][key]).value is None:
             return ScoreCell(new.value, interval)
         significance = significance_of(old, new, self._pairings[index].get(key))
         return ScoreCell(
@@ -126,20 +136,21 @@ class ScoreTree:
         )
 
     def _marks(self, key: MeasureKey, depth: int) -> list[str]:
+        """Returns the labels to show beside a row's name, such as `sample` or `partial`."""
         marks = []
-        for run, measures, comparable in zip(self.runs, self._measures, self._comparable, strict=True):
+        for run, measures, comparable in zip(self.runs, self._measures_by_run, self._comparable, strict=True):
             record = run.saved.record
             if not depth:
                 tasks = (record.tasks[name] for name in self.subtree(key[0]) if name in record.tasks)
                 marks += [mark for task in tasks for mark in task.marks]
             if key[0] in record.groups and record.groups[key[0]].missing:
                 marks.append("partial")
-            if key in measures and key in self._measures[0] and key not in comparable:
+            if key in measures and key in self._measures_by_run[0] and key not in comparable:
                 marks.append(f"other items in {run.letter}")
         return list(dict.fromkeys(marks))
 
     def other_metrics(self) -> list[tuple[str, str, list[float | None]]]:
-        """The pack's named metrics, which stand beside each score."""
+        """Returns the task, the metric and each run's value, for the pack's metrics other than `score`."""
         rows: dict[MeasureKey, list[float | None]] = {}
         for index, run in enumerate(self.runs):
             for name in (*run.saved.record.groups, *run.saved.record.tasks):
@@ -150,26 +161,28 @@ class ScoreTree:
         return [(name, metric, values) for (name, metric), values in rows.items()]
 
     def _ranks(self, names: Iterable[str]) -> list[list[float]]:
-        """For each row that all runs took on the same questions, their ranks. Ties share the mean of their places."""
+        """Returns the runs' ranks for each name on which all had the same questions. Ties share their mean rank."""
         ranks = []
         for name in names:
             key, measure = next(iter(self.measures[name].items()))
             if all(key in comparable for comparable in self._comparable):
                 sign = -1 if measure.higher_is_better is False else 1
-                values = [sign * value for measures in self._measures if (value := measures[key].value) is not None]
+                values = [
+                    sign * value for measures in self._measures_by_run if (value := measures[key].value) is not None
+                ]
                 if len(values) == len(self.runs):
                     ranks.append([0.5 + sum(_beats(other, value) for other in values) for value in values])
         return ranks
 
     def leaderboard(self) -> tuple[list[LeaderboardRow], int]:
-        """The standings, and the number of tasks that they rest on."""
+        """Returns the leaderboard's rows, best first, and the number of tasks that were ranked."""
         ranks = self._ranks(name for name in self.runs[0].snapshot.conditions if name in self.measures)
         if len(self.runs) < 2 or not ranks:
             return [], 0
         member_ranks = [self._ranks(self.children[root]) for root in self.roots]
         standings = []
         for index, run in enumerate(self.runs):
-            scores = [self._measures[index].get(next(iter(self.measures[root]))) for root in self.roots]
+            scores = [self._measures_by_run[index].get(next(iter(self.measures[root]))) for root in self.roots]
             totals = [
                 (score.value if score else None, fmean(row[index] for row in rows) if rows else None)
                 for score, rows in zip(scores, member_ranks, strict=True)
@@ -179,7 +192,7 @@ class ScoreTree:
         return sorted(standings, key=lambda standing: standing.average_rank), len(ranks)
 
     def setting_differences(self) -> list[str]:
-        """What, besides the model, sets each run apart from the first."""
+        """Returns a note for each setting, apart from the model, in which a run differs from the first."""
         first, tasks = self.runs[0], dict[str, list[str]]()
         for run in self.runs[1:]:
             for task, settings in first.snapshot.conditions.items():
@@ -190,4 +203,5 @@ class ScoreTree:
 
 
 def _beats(one: float, other: float) -> float:
+    """Returns 1 if `one` is higher, 0.5 for a tie, and 0 otherwise."""
     return 0.5 if abs(one - other) < ROUNDING else float(one > other)

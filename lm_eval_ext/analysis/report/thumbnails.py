@@ -1,4 +1,4 @@
-"""Small copies of the items' images, for those items that a reader is most likely to open."""
+"""Makes thumbnails of the images of those items that a reader is most likely to open."""
 
 import base64
 import io
@@ -15,7 +15,7 @@ from lm_eval_ext.logs import log
 from lm_eval_ext.results.record import TaskRecord
 
 MAX_SIDE_PIXELS = 256
-# A task, its data and one of its items. An item's copies and rounds share an image.
+# An image is identified by its task, the hash of the task's data, and its item. An item's copies and rounds share it.
 ImageKey = tuple[str, str, str]
 
 
@@ -26,7 +26,7 @@ def image_key(item: ItemKey) -> ImageKey:
 def make_thumbnails(
     runs: Sequence[LabelledRun], items: Mapping[ItemKey, Sequence[ItemResult | None]], limit: int
 ) -> tuple[dict[ImageKey, str], list[str]]:
-    """Images as data URLs, and notes on those left out."""
+    """Returns at most `limit` thumbnails as data URLs, and notes on the images that were left out."""
     records = {
         (name, record.signature.data): record
         for run in reversed(runs)
@@ -56,7 +56,10 @@ def make_thumbnails(
 
 
 def _by_priority(items: Mapping[ItemKey, Sequence[ItemResult | None]]) -> list[ImageKey]:
-    """Disagreements, then failures, then the rest. Within each, the tasks take turns."""
+    """Returns the images of items on which the runs differ, then those of failed items, then the rest.
+
+    Within each of the three, the tasks take turns.
+    """
     priorities: dict[ImageKey, int] = {}
     for item, results in items.items():
         scores = {result.score or 0.0 for result in results if result}
@@ -71,6 +74,7 @@ def _by_priority(items: Mapping[ItemKey, Sequence[ItemResult | None]]) -> list[I
 
 
 def _load_images(record: TaskRecord, units: set[str]) -> dict[str, Image]:
+    """Returns the images of the given items, from the task's data on this machine."""
     from lm_eval_ext.runner.saved import reopen
     from lm_eval_ext.sources.source import locate
 

@@ -9,9 +9,10 @@ from typing import Literal
 from lm_eval_ext.analysis import conditions
 from lm_eval_ext.analysis.display import join_truncated
 from lm_eval_ext.analysis.gate_config import GateConfig, GateRule
+from lm_eval_ext.analysis.group_weights import same_weights, with_run_weights
 from lm_eval_ext.analysis.inference import Significance, holm, min_testable_size
 from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
-from lm_eval_ext.analysis.pairing import ROUNDING, Pairing, pair_all, same_weights, significance_of
+from lm_eval_ext.analysis.pairing import ROUNDING, Pairing, pair_all, significance_of
 from lm_eval_ext.errors import InputError
 
 Status = Literal["pass", "better", "too small", "fail", "error", "skip"]
@@ -73,6 +74,7 @@ class Comparison:
 
 def compare(before: Snapshot, after: Snapshot, config: GateConfig) -> Comparison:
     """Returns a finding for each measure of the baseline `before`, judged against the run `after`."""
+    before, reweighted = with_run_weights(before, after)
     rules = _rules(before, config)
     new_measures, incomparable, pairings = after.by_key(), incomparable_reasons(before, after), pair_all(before, after)
     findings, tested = {}, []
@@ -101,7 +103,8 @@ def compare(before: Snapshot, after: Snapshot, config: GateConfig) -> Comparison
     # Each task's total is listed above its parts.
     task_order = {task: position for position, task in enumerate(dict.fromkeys(f.task for f in findings.values()))}
     ordered = sorted(findings.values(), key=lambda finding: (task_order[finding.task], finding.name != finding.task))
-    return Comparison(before.title, after.title, config.false_alarms, ordered, _notes(before, after, ordered))
+    notes = _notes(before, after, ordered, reweighted)
+    return Comparison(before.title, after.title, config.false_alarms, ordered, notes)
 
 
 def _rules(before: Snapshot, config: GateConfig) -> dict[MeasureKey, GateRule]:
@@ -238,11 +241,12 @@ def _apply_limits(finding: GateFinding, rule: GateRule) -> None:
         finding.status, finding.reason = "fail", f"{finding.run:.4g} is above the ceiling of {rule.ceiling:g}."
 
 
-def _notes(before: Snapshot, after: Snapshot, findings: list[GateFinding]) -> list[str]:
-    """Returns notes on the tasks that were left out, compared without pairing, or compared with unchecked settings."""
+def _notes(before: Snapshot, after: Snapshot, findings: list[GateFinding], reweighted: list[str]) -> list[str]:
+    """Returns notes on the tasks that were left out, reweighted, not paired, or compared with unchecked settings."""
     compared = dict.fromkeys(finding.task for finding in findings if finding.method)
     topics = {
         "Not in the baseline, so not compared": [task for task in after.conditions if task not in before.conditions],
+        "The baseline's score is recomputed with the run's weights, which differ from its own": reweighted,
         "Compared by standard errors, which finds less than pairing (add --log_samples to both runs)": [
             finding.task for finding in findings if finding.method == "standard errors"
         ],

@@ -9,6 +9,7 @@ import numpy as np
 
 from lm_eval_ext.analysis import inference
 from lm_eval_ext.analysis.aggregations import gradient
+from lm_eval_ext.analysis.group_weights import same_weights
 from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
 from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
@@ -51,13 +52,6 @@ def pair_all(before: Snapshot, after: Snapshot) -> dict[MeasureKey, Pairing]:
         elif old.members and same_weights(old, new) and all((name, old.metric) in pairings for name in old.members):
             pairings[old.key] = _combine([(pairings[name, old.metric], weight) for name, weight in old.members.items()])
     return pairings
-
-
-def same_weights(old: Measure, new: Measure) -> bool:
-    """Returns whether two measures have the same members with the same weights."""
-    return old.members.keys() == new.members.keys() and all(
-        math.isclose(weight, new.members[name]) for name, weight in old.members.items()
-    )
 
 
 def significance_of(old: Measure, new: Measure, pairing: Pairing | None) -> inference.Significance | None:

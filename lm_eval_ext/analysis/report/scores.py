@@ -6,10 +6,11 @@ from statistics import fmean
 
 from lm_eval_ext.analysis.conditions import describe_item_mismatch, differences
 from lm_eval_ext.analysis.display import join_truncated
+from lm_eval_ext.analysis.group_weights import only_weights_differ, same_weights
 from lm_eval_ext.analysis.inference import score_interval
 from lm_eval_ext.analysis.measures import Measure, MeasureKey
 from lm_eval_ext.analysis.other_tasks import finite
-from lm_eval_ext.analysis.pairing import ROUNDING, pair_all, same_weights, significance_of
+from lm_eval_ext.analysis.pairing import ROUNDING, pair_all, significance_of
 from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
 
 # Runs are ranked together only if these conditions, which fix the questions, are equal. Other settings may differ,
@@ -146,7 +147,10 @@ class ScoreTree:
             if key[0] in record.groups and record.groups[key[0]].missing:
                 marks.append("partial")
             if key in measures and key in self._measures_by_run[0] and key not in comparable:
-                marks.append(f"other items in {run.letter}")
+                old = self._measures_by_run[0][key]
+                same_items = all((member, old.metric) in comparable for member in old.members)
+                cause = "weights" if same_items and only_weights_differ(old, measures[key]) else "items"
+                marks.append(f"other {cause} in {run.letter}")
         return list(dict.fromkeys(marks))
 
     def other_metrics(self) -> list[tuple[str, str, list[float | None]]]:

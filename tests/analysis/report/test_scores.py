@@ -60,3 +60,10 @@ def test_runs_of_one_model_are_told_apart_by_their_folders(tmp_path):
     runs = [write_run(tmp_path / name / "model", {"a": accuracy(5)}).parent for name in ("old", "new")]
     assert [run.name for run in load_labelled_runs(runs)] == ["old", "new"]
     assert command("report", *runs, "--name", "one").exit_code == 2
+
+
+def test_a_group_with_other_weights_shows_no_false_change(tmp_path):
+    tasks = {"a": accuracy(2), "b": accuracy(8)}
+    runs = [write_run(tmp_path / str(share), tasks, {"ab": {"a": share, "b": 1 - share}}) for share in (0.5, 0.9)]
+    group, a, _ = ScoreTree(load_labelled_runs(runs)).rows()
+    assert (group.marks, group.cells[1].change, a.cells[1].change) == (["other weights in B"], None, 0)

@@ -21,7 +21,7 @@ class TooSmall(UserWarning):
     """Warns that a task has too few items to detect a drop as small as its tolerance."""
 
 
-class TaskTest(pytest.ItemKey):
+class TaskTest(pytest.Item):
     """Fails if any finding on one task or group is a failure or an error."""
 
     findings: list[GateFinding]

@@ -127,10 +127,10 @@ def _other_task_items(run: LabelledRun, task: str) -> Iterator[tuple[ItemKey, It
             raise row.error(f"this is not a line of lm-eval's sample logs ({error}).") from None
         metric_values = [(name, row.fields.get(name)) for name in sample.metrics]
         reason = ", ".join(f"{name} {value:g}" for name, value in metric_values if isinstance(value, int | float))
-        error = "wrong" if scores.get(doc_id) == 0 else None
+        error_label = "wrong" if scores.get(doc_id) == 0 else None
         yield (
             ItemKey(task, sample.doc_hash, doc_id, doc_id),
-            ItemResult(scores.get(doc_id), error, *sample.texts(), reason),
+            ItemResult(scores.get(doc_id), error_label, *sample.texts(), reason),
         )
 
 

@@ -69,9 +69,9 @@ class ScoreTree:
             for name, measures in run.measures.items():
                 for measure in measures:
                     self.measures.setdefault(name, {}).setdefault(measure.key, measure)
-        for name, measures in self.measures.items():
+        for name, by_key in self.measures.items():
             listed = [child for run in runs for child in run.lm_eval_results.group_subtasks.get(name, ())]
-            members = listed or [member for measure in measures.values() for member in measure.members]
+            members = listed or [member for measure in by_key.values() for member in measure.members]
             self.children[name] = [child for child in dict.fromkeys(members) if child in self.measures]
         nested = {child for children in self.children.values() for child in children}
         self.roots = [name for name in self.measures if name not in nested]
@@ -184,7 +184,7 @@ class ScoreTree:
         if len(self.runs) < 2 or not ranks:
             return [], 0
         member_ranks = [self._ranks(self.children[root]) for root in self.roots]
-        standings = []
+        rows_by_run = []
         for index, run in enumerate(self.runs):
             scores = [self._measures_by_run[index].get(next(iter(self.measures[root]))) for root in self.roots]
             totals = [
@@ -192,8 +192,8 @@ class ScoreTree:
                 for score, rows in zip(scores, member_ranks, strict=True)
             ]
             first_places = sum(row[index] == min(row) for row in ranks)
-            standings.append(LeaderboardRow(run, fmean(row[index] for row in ranks), first_places, totals))
-        return sorted(standings, key=lambda standing: standing.average_rank), len(ranks)
+            rows_by_run.append(LeaderboardRow(run, fmean(row[index] for row in ranks), first_places, totals))
+        return sorted(rows_by_run, key=lambda row: row.average_rank), len(ranks)
 
     def setting_differences(self) -> list[str]:
         """Returns a note for each setting, apart from the model, in which a run differs from the first."""

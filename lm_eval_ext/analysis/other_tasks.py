@@ -1,4 +1,4 @@
-"""Measures of lm-eval tasks that are not the pack's, from the results file and the sample logs beside it."""
+"""Builds the measures of lm-eval tasks that are not the pack's, from the results file and the sample logs beside it."""
 
 import json
 import math
@@ -10,15 +10,15 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_ext.analysis.aggregations import agrees, tabulate_items
-from lm_eval_ext.analysis.measures import Key, Measure, Snapshot, compact
+from lm_eval_ext.analysis.aggregations import agrees, item_statistics
+from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot, compact
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import Run
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.records import Row, read_json_rows
 
-# Only digests of these are kept: they hold benchmark wording, and may hold keys.
-SETTINGS = (
+# Only digests of these config values are kept, because they hold benchmark wording and may hold API keys.
+PROMPT_AND_SCORING_KEYS = (
     *("output_type", "description", "doc_to_text", "doc_to_target", "doc_to_choice", "doc_to_image", "gen_prefix"),
     *(
         "target_delimiter",
@@ -30,13 +30,14 @@ SETTINGS = (
         "repeats",
     ),
 )
-DATA = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "validation_split", "process_docs")
-# Where both runs have sample logs, their `documents` replace these, which vary with the machine.
-WITHOUT_LOGS = ("dataset", "task hash")
+DATASET_KEYS = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "validation_split", "process_docs")
+# These conditions vary with the machine, so they are ignored where both runs have sample logs. The `documents`
+# condition is compared instead.
+FALLBACK_CONDITIONS = ("dataset", "task hash")
 
 
-class Layout(msgspec.Struct):
-    """The parts of lm-eval's results file that are read."""
+class LmEvalResults(msgspec.Struct):
+    """The fields of lm-eval's results file that comparisons and reports read."""
 
     results: dict[str, dict[str, Any]]
     configs: dict[str, dict[str, Any]] = {}
@@ -53,15 +54,15 @@ class Layout(msgspec.Struct):
     fewshot_as_multiturn: bool | None = None
 
 
-def read_layout(run: Run) -> Layout:
+def read_lm_eval_results(run: Run) -> LmEvalResults:
     try:
-        return msgspec.convert(run.results, Layout)
+        return msgspec.convert(run.results, LmEvalResults)
     except msgspec.ValidationError as error:
         raise InputError(f"{run.path} is not laid out as lm-eval's results are: {error}.") from error
 
 
 def read_samples(path: Path) -> dict[str, dict[str, Row]]:
-    """A sample log's lines by filter and `doc_id`."""
+    """Returns the lines of a sample log, keyed by filter and then by `doc_id`."""
     lines: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in read_json_rows(path):
         if lines[str(row.get("filter", "none"))].setdefault(str(row["doc_id"]), row).fields != row.fields:
@@ -69,55 +70,61 @@ def read_samples(path: Path) -> dict[str, dict[str, Row]]:
     return dict(lines)
 
 
-def other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:
-    """`totals` are the scores of the pack's tasks, which a user's own group may list."""
-    layout = read_layout(run)
-    ours = run.record.tasks.keys() | run.record.groups.keys()
-    names = [name for name in layout.results if name not in ours and name.partition("::")[0] not in ours]
+def snapshot_other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:
+    """Returns a snapshot of the run's tasks and groups that are not the pack's.
+
+    `totals` holds the scores of the pack's tasks, because a user's own group may list those as members.
+    """
+    results = read_lm_eval_results(run)
+    pack_names = run.record.tasks.keys() | run.record.groups.keys()
+    names = [name for name in results.results if name not in pack_names and name.partition("::")[0] not in pack_names]
     conditions, notes = {}, []
-    measures: dict[Key, Measure] = {}
-    for name in (name for name in names if not layout.group_subtasks.get(name)):
+    measures: dict[MeasureKey, Measure] = {}
+    for name in (name for name in names if not results.group_subtasks.get(name)):
         path = run.samples_file(name)
         samples = read_samples(path) if path else {}
-        size = _size(layout, name)
+        size = _size(results, name)
         if path and size and (logged := min(map(len, samples.values()), default=0)) != size:
             raise InputError(f"{path} holds {logged} of the run's {size} items. Restore it, or remove it.")
-        conditions[name] = _conditions(layout, name, next(iter(samples.values()), {}))
-        for measure in _reported(layout, name, size):
-            measures[measure.key] = _with_items(layout, measure, samples)
+        conditions[name] = _conditions(results, name, next(iter(samples.values()), {}))
+        for measure in _reported_measures(results, name, size):
+            measures[measure.key] = _with_items(results, measure, samples)
             if path and not measures[measure.key].ids:
                 notes.append(
                     f"{name}: the sample log does not add up to {measure.metric}, so its items are not paired."
                 )
-    for name in (name for name in names if layout.group_subtasks.get(name)):
-        leaves = _leaves(layout, name, totals)
-        for measure in _reported(layout, name, sum(_size(layout, leaf) for leaf in leaves)):
+    for name in (name for name in names if results.group_subtasks.get(name)):
+        leaves = _leaves(results, name, totals)
+        for measure in _reported_measures(results, name, sum(_size(results, leaf) for leaf in leaves)):
             members = [measures[leaf, measure.metric] for leaf in leaves if (leaf, measure.metric) in measures]
             if measure.metric == "score,none" and not members:
                 measure = msgspec.structs.replace(measure, metric="score")
                 members = [totals[leaf] for leaf in leaves if leaf in totals]
             measures[measure.key] = _with_members(measure, members)
-    return Snapshot({"name": layout.model_name}, conditions, list(measures.values()), notes)
+    return Snapshot({"name": results.model_name}, conditions, list(measures.values()), notes)
 
 
-def _size(layout: Layout, task: str) -> int:
-    # `n-samples` takes no notice of `--samples`.
-    length = layout.results.get(task, {}).get("sample_len")
-    return length if isinstance(length, int) else layout.sizes.get(task, {}).get("effective", 0)
+def _size(results: LmEvalResults, task: str) -> int:
+    """Returns the number of items that a task ran."""
+    # `sample_len` is preferred, because lm-eval's `n-samples` ignores `--samples`.
+    length = results.results.get(task, {}).get("sample_len")
+    return length if isinstance(length, int) else results.sizes.get(task, {}).get("effective", 0)
 
 
 def finite(value: Any) -> float | None:
+    """Returns the value as a float, or None if it is not a finite number."""
     return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
-def _reported(layout: Layout, name: str, size: int) -> Iterator[Measure]:
-    for key, reported in layout.results[name].items():
+def _reported_measures(results: LmEvalResults, name: str, size: int) -> Iterator[Measure]:
+    """Yields a measure, without per-item values, for each metric and filter that a task or group reports."""
+    for key, reported in results.results[name].items():
         metric, comma, filter_name = key.partition(",")
         if not comma or metric.endswith("_stderr") or metric == "bypass":
             continue
-        value, stderr = finite(reported), finite(layout.results[name].get(f"{metric}_stderr,{filter_name}"))
-        direction = layout.higher_is_better.get(name, {}).get(metric)
-        # Of values between 0 and 1, only zeros and ones have this much spread.
+        value, stderr = finite(reported), finite(results.results[name].get(f"{metric}_stderr,{filter_name}"))
+        direction = results.higher_is_better.get(name, {}).get(metric)
+        # Among values between 0 and 1, only zeros and ones give a standard error this large.
         binary = (
             value is not None
             and stderr is not None
@@ -127,15 +134,16 @@ def _reported(layout: Layout, name: str, size: int) -> Iterator[Measure]:
         yield Measure(name, key, value, stderr, size, higher_is_better=direction, fraction=binary)
 
 
-def _with_items(layout: Layout, measure: Measure, samples: Mapping[str, Mapping[str, Row]]) -> Measure:
+def _with_items(results: LmEvalResults, measure: Measure, samples: Mapping[str, Mapping[str, Row]]) -> Measure:
+    """Returns the measure with per-item values from the sample log, or unchanged if they do not reproduce its value."""
     metric, _, filter_name = measure.metric.partition(",")
     rows = samples.get(filter_name)
     if not rows or measure.value is None:
         return measure
-    entries = layout.configs.get(measure.task, {}).get("metric_list") or []
+    entries = results.configs.get(measure.task, {}).get("metric_list") or []
     declared = next((e.get("aggregation") for e in entries if isinstance(e, dict) and e.get("metric") == metric), None)
     ids = sorted(rows, key=lambda doc_id: (len(doc_id), doc_id))
-    table = tabulate_items(metric, declared, [rows[doc_id].fields.get(metric) for doc_id in ids], measure.value)
+    table = item_statistics(metric, declared, [rows[doc_id].fields.get(metric) for doc_id in ids], measure.value)
     if table is None:
         return measure
     aggregation, columns = table
@@ -149,8 +157,9 @@ def _with_items(layout: Layout, measure: Measure, samples: Mapping[str, Mapping[
     )
 
 
-def _leaves(layout: Layout, group: str, ours: Container[str]) -> list[str]:
-    children = {name: members for name, members in layout.group_subtasks.items() if name not in ours}
+def _leaves(results: LmEvalResults, group: str, pack_names: Container[str]) -> list[str]:
+    """Returns the tasks below a group, at any depth. The pack's tasks count as leaves, although they have parts."""
+    children = {name: members for name, members in results.group_subtasks.items() if name not in pack_names}
     seen = [group]
     for name in seen:
         seen += [child for child in dict.fromkeys(children.get(name, [])) if child not in seen]
@@ -158,7 +167,11 @@ def _leaves(layout: Layout, group: str, ours: Container[str]) -> list[str]:
 
 
 def _with_members(group: Measure, members: list[Measure]) -> Measure:
-    """The results file does not say whether a group weighs by size, so take the weights that give its figure."""
+    """Returns the group with its members' weights filled in, if some weights reproduce its reported value.
+
+    The results file does not say whether a group is weighted by size, so weights by size and equal weights are
+    tried.
+    """
     reported = group.value
     if not members or reported is None:
         return group
@@ -179,34 +192,35 @@ def _digest(value: Any) -> str:
     return digest(re.sub(r" at 0x[0-9a-fA-F]+", "", json.dumps(value, sort_keys=True)))
 
 
-def _conditions(layout: Layout, task: str, rows: Mapping[str, Row]) -> dict[str, Any]:
-    config, shots = layout.configs.get(task, {}), layout.shots.get(task) or 0
-    source = {name: config.get(name) for name in DATA}
+def _conditions(results: LmEvalResults, task: str, rows: Mapping[str, Row]) -> dict[str, Any]:
+    """Returns the settings that two runs of a task must share to be comparable, with any text reduced to a digest."""
+    config, shots = results.configs.get(task, {}), results.shots.get(task) or 0
+    source = {name: config.get(name) for name in DATASET_KEYS}
     if isinstance(arguments := source["dataset_kwargs"], dict):
         source["dataset_kwargs"] = {k: v for k, v in arguments.items() if k not in ("token", "cache_dir")} or None
     generation = config.get("generation_kwargs")
     conditions = {
-        "version": str(layout.versions.get(task)),
-        "items": _size(layout, task),
+        "version": str(results.versions.get(task)),
+        "items": _size(results, task),
         "fewshot": shots,
-        "template": (layout.chat_template_sha or "none")[:16],
-        "system": (layout.system_instruction_sha or "none")[:16],
+        "template": (results.chat_template_sha or "none")[:16],
+        "system": (results.system_instruction_sha or "none")[:16],
         "generation": {
             name: value if finite(value) is not None else _digest(value)
             for name, value in (generation.items() if isinstance(generation, dict) else ())
         },
-        "config": {name: _digest(config[name]) for name in SETTINGS if name in config},
+        "config": {name: _digest(config[name]) for name in PROMPT_AND_SCORING_KEYS if name in config},
         "dataset": _digest(source),
-        "task hash": layout.task_hashes.get(task, "")[:16] or None,
+        "task hash": results.task_hashes.get(task, "")[:16] or None,
     }
     if shots:
-        conditions["fewshot seed"] = layout.config.get("fewshot_seed")
+        conditions["fewshot seed"] = results.config.get("fewshot_seed")
         conditions["fewshot config"] = _digest([config.get("fewshot_split"), config.get("fewshot_config")])
-        conditions["fewshot as turns"] = bool(layout.fewshot_as_multiturn and layout.chat_template_sha)
+        conditions["fewshot as turns"] = bool(results.fewshot_as_multiturn and results.chat_template_sha)
     if rows:
         ordered = sorted(rows.items())
         conditions["documents"] = digest([(n, row.get("doc_hash"), row.get("target_hash")) for n, row in ordered])
         # Some chat templates put today's date into every prompt.
-        if not layout.chat_template_sha:
+        if not results.chat_template_sha:
             conditions["prompts"] = digest([row.get("prompt_hash") for _, row in ordered])
     return conditions

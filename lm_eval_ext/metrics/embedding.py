@@ -1,4 +1,4 @@
-"""Cosine similarity of sentence embeddings: mean pooling over a transformers encoder."""
+"""Scores a reply by the cosine similarity of sentence embeddings, which are mean-pooled from a BERT encoder."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,8 @@ BATCH_TOKENS = 2048
 
 
 @cache
-def _load(folder: Path) -> tuple[Any, Any]:
+def _load_encoder(folder: Path) -> tuple[Any, Any]:
+    """Returns the tokenizer and the encoder that are stored in `folder`."""
     import json
 
     import torch
@@ -32,7 +33,7 @@ def _load(folder: Path) -> tuple[Any, Any]:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(json.loads((folder / "sentence_bert_config.json").read_bytes())["max_seq_length"])
-    # Not `from_pretrained`, which under a launcher may shard the model and then wait for the other ranks.
+    # `from_pretrained` is avoided, because under a launcher it may shard the model and wait for the other ranks.
     with torch.device("meta"):
         model = BertModel(BertConfig.from_json_file(folder / "config.json"), add_pooling_layer=False)
     model.load_state_dict(load_file(folder / "model.safetensors"), strict=False, assign=True)
@@ -40,10 +41,10 @@ def _load(folder: Path) -> tuple[Any, Any]:
 
 
 def embed(texts: Sequence[str], folder: Path) -> "np.ndarray":
-    """One unit vector for each text, computed on the CPU in float32."""
+    """Returns a unit vector for each text, computed on the CPU in float32 by the encoder in `folder`."""
     import torch
 
-    tokenizer, model = _load(folder)
+    tokenizer, model = _load_encoder(folder)
     distinct = list(dict.fromkeys(texts))
     encoded = tokenizer.encode_batch([text.strip().encode(errors="replace").decode() for text in distinct])
     order = sorted(range(len(distinct)), key=lambda index: -len(encoded[index]))
@@ -58,12 +59,12 @@ def embed(texts: Sequence[str], folder: Path) -> "np.ndarray":
         with torch.no_grad():
             hidden = model(ids, attention_mask=mask, token_type_ids=torch.zeros_like(ids), position_ids=positions)[0]
         vectors[batch] = torch.nn.functional.normalize((hidden * mask[..., None]).sum(1))
-    place = {text: index for index, text in enumerate(distinct)}
-    return vectors.numpy()[[place[text] for text in texts]]
+    index_of = {text: index for index, text in enumerate(distinct)}
+    return vectors.numpy()[[index_of[text] for text in texts]]
 
 
 def similarities(replies: Sequence[str], golds: Sequence[Sequence[str]], folder: Path) -> list[float]:
-    """For each reply, its mean cosine with its gold texts."""
+    """Returns each reply's mean cosine similarity to its gold texts."""
     vectors = embed([*replies, *(text for gold in golds for text in gold)], folder)
     scores, start = [], len(replies)
     for index, gold in enumerate(golds):
@@ -73,13 +74,13 @@ def similarities(replies: Sequence[str], golds: Sequence[Sequence[str]], folder:
 
 
 def similarity_metric(references: Sequence[Any], predictions: Sequence[str], multilingual: bool = False) -> float:
-    """lm-eval's `embedding_similarity`, from 0 to 1."""
+    """Returns the similarity, clipped to lie from 0 to 1. lm-eval calls this as the metric `embedding_similarity`."""
     target = str(references[0])
     gold = gold_list(target) if re.fullmatch(r"""\[["'].*["']\]""", target) else [target]
-    (cosine,) = similarities(predictions[:1], [gold], _folder(multilingual))
+    (cosine,) = similarities(predictions[:1], [gold], _encoder_folder(multilingual))
     return min(max(cosine, 0.0), 1.0)
 
 
 @cache
-def _folder(multilingual: bool) -> Path:
+def _encoder_folder(multilingual: bool) -> Path:
     return model_folder(MULTILINGUAL if multilingual else ENGLISH)

@@ -1,4 +1,4 @@
-"""`compare`, `baseline` and `report` as whole processes on made-up runs, and the gate's error rates."""
+"""Times `compare`, `baseline` and `report` as whole processes on synthetic runs, or measures the gate's error rates."""
 
 import argparse
 import json
@@ -11,15 +11,15 @@ from pathlib import Path
 from benchmarks.processes import print_table, timed
 from lm_eval_ext.api import Verdict
 
-# The tests' makers of runs.
+# The synthetic runs are written by code in tests/support.
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
 TASKS = 20
 WORDS = [f"word{number}" for number in range(5000)]
 
 
-def outcomes(size: int, run: int) -> list[tuple[int, str, str]]:
-    """A score, a prompt of about 900 characters and a reply for each item. 2% of the scores flip."""
+def synthetic_items(size: int, run: int) -> list[tuple[int, str, str]]:
+    """Returns a score, a prompt of about 900 characters and a reply for each item. Each run flips 2% of the scores."""
     shared, own = random.Random(0), random.Random(run + 1)
     text = " ".join(shared.choices(WORDS, k=100_000))
 
@@ -34,26 +34,28 @@ def outcomes(size: int, run: int) -> list[tuple[int, str, str]]:
 
 
 def pack_run(folder: Path, size: int, run: int) -> Path:
+    """Writes a run of the pack's tasks, with sample logs, and returns its folder."""
     from support.made_runs import write_run
 
     verdicts = [
         Verdict(f"item_{n}", float(score), error=None if score else "wrong", question=prompt, reply=reply, gold="1")
-        for n, (score, prompt, reply) in enumerate(outcomes(size, run))
+        for n, (score, prompt, reply) in enumerate(synthetic_items(size, run))
     ]
     tasks = {f"task_{number}": verdicts[number::TASKS] for number in range(TASKS)}
     return write_run(folder, tasks, {"all": dict.fromkeys(tasks, 1 / TASKS)}, logs=True)
 
 
 def other_run(folder: Path, size: int, run: int) -> Path:
+    """Writes a run of an ordinary lm-eval task, with its sample log, and returns its folder."""
     folder.mkdir()
-    found = outcomes(size, run)
+    items = synthetic_items(size, run)
     with (folder / "samples_task_1.jsonl").open("w") as log:
-        for n, (score, prompt, reply) in enumerate(found):
-            said = {"arguments": {"gen_args_0": {"arg_0": prompt}}, "resps": [[reply]], "filtered_resps": [reply]}
+        for n, (score, prompt, reply) in enumerate(items):
+            exchange = {"arguments": {"gen_args_0": {"arg_0": prompt}}, "resps": [[reply]], "filtered_resps": [reply]}
             hashes = dict.fromkeys(("doc_hash", "prompt_hash", "target_hash"), f"{n:064x}")
-            line = {"doc_id": n, "doc": {"text": prompt}, "target": "1", "filter": "none", **said, **hashes}
+            line = {"doc_id": n, "doc": {"text": prompt}, "target": "1", "filter": "none", **exchange, **hashes}
             print(json.dumps(line | {"metrics": ["acc"], "acc": float(score)}), file=log)
-    row = {"acc,none": sum(score for score, _, _ in found) / size, "sample_len": size}
+    row = {"acc,none": sum(score for score, _, _ in items) / size, "sample_len": size}
     results = {"results": {"task": row}, "higher_is_better": {"task": {"acc": True}}}
     (folder / "results_1.json").write_text(json.dumps(results))
     return folder
@@ -65,8 +67,9 @@ def time_commands(sizes: list[int]) -> None:
         for kind, make in (("the pack's", pack_run), ("another", other_run)):
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch)
-                with ProcessPoolExecutor() as pool:  # A command's peak memory starts from this process's.
-                    old, new = pool.map(make, [folder / "old", folder / "new"], [size] * 2, [0, 1])
+                # Other processes write the runs, because a command's peak memory starts from that of this process.
+                with ProcessPoolExecutor() as executor:
+                    old, new = executor.map(make, [folder / "old", folder / "new"], [size] * 2, [0, 1])
                 commands = {
                     "baseline": ["baseline", old, "--output", folder / "baseline.json"],
                     "compare": ["compare", old, new, "--tolerance", 0.1],

@@ -1,4 +1,4 @@
-"""The gate's config file: the rate of false alarms, and tolerances and floors by task."""
+"""Reads the gate's config file, which sets the rate of false alarms and each task's tolerance, floor and ceiling."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -14,33 +14,39 @@ from lm_eval_ext.sources.files import read_text
 
 T = TypeVar("T", bound=msgspec.Struct)
 MAX_CHARACTERS = 2**18
-Amount = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
+Tolerance = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
 Limit = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
 
 
-class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    tolerance: Amount | None = None
+class GateRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The settings under one pattern of the config file. A setting that is not given is None."""
+
+    tolerance: Tolerance | None = None
     floor: Limit | None = None
     ceiling: Limit | None = None
     skip: bool | None = None
 
 
-class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    false_alarms: Annotated[float, msgspec.Meta(ge=1e-6, le=0.5)] = 0.05
-    tolerance: Amount = 0.0
-    # By pattern. Of several that match, the later one wins, setting by setting.
-    tasks: dict[str, Rule] = {}
+class GateConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The contents of the config file."""
 
-    def rule(self, measure: Measure) -> Rule:
+    false_alarms: Annotated[float, msgspec.Meta(ge=1e-6, le=0.5)] = 0.05
+    tolerance: Tolerance = 0.0
+    # The keys are patterns. Where several match a measure, each setting comes from the last one that gives it.
+    tasks: dict[str, GateRule] = {}
+
+    def rule(self, measure: Measure) -> GateRule:
+        """Returns the settings for one measure, merged from all patterns that match it."""
         settings: dict[str, Any] = {"tolerance": self.tolerance}
-        for pattern in self.matching(measure):
+        for pattern in self.matching_patterns(measure):
             given = msgspec.to_builtins(self.tasks[pattern])
-            # A task's floor says nothing about one of its parts.
+            # A part inherits its task's tolerance and skip, but not its limits, which are set for the task's total.
             inherited = measure.part is not None and "::" not in pattern
             settings |= {name: value for name, value in given.items() if not inherited or name in ("tolerance", "skip")}
-        return Rule(**settings)
+        return GateRule(**settings)
 
-    def matching(self, measure: Measure) -> Iterator[str]:
+    def matching_patterns(self, measure: Measure) -> Iterator[str]:
+        """Yields the patterns that match a measure, in the order of the file."""
         metrics = ("", f"/{measure.metric.partition(',')[0]}", f"/{measure.metric}")
         for pattern in self.tasks:
             names = [(measure.name if "::" in pattern else measure.task) + metric for metric in metrics]
@@ -48,8 +54,8 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 yield pattern
 
 
-class _Loader(yaml.BaseLoader):
-    """YAML keeps the last of two equal keys, which would drop a floor without a word."""
+class _UniqueKeyLoader(yaml.BaseLoader):
+    """Refuses a repeated key. PyYAML would keep only the last one, and so could silently drop a floor."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
@@ -61,14 +67,15 @@ class _Loader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_policy(path: Path | None) -> Policy:
+def read_gate_config(path: Path | None) -> GateConfig:
+    """Returns the config in a YAML file, or the defaults if `path` is None."""
     if path is None:
-        return Policy()
+        return GateConfig()
     text = read_text(path)
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is longer than the limit of {MAX_CHARACTERS:,} characters for a config file.")
     try:
-        settings = yaml.load(text, _Loader)
+        settings = yaml.load(text, _UniqueKeyLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
@@ -80,8 +87,8 @@ def read_policy(path: Path | None) -> Policy:
         raise InputError(f"{path} holds no settings. Write some, or leave the option out.")
     rules = settings.get("tasks") if isinstance(settings, dict) else None
     for pattern, rule in rules.items() if isinstance(rules, dict) else ():
-        _convert(rule, Rule, f"{path}, under '{pattern}'")
-    return _convert(settings, Policy, str(path))
+        _convert(rule, GateRule, f"{path}, under '{pattern}'")
+    return _convert(settings, GateConfig, str(path))
 
 
 def _convert(settings: Any, kind: type[T], place: str) -> T:

@@ -10,7 +10,7 @@ UNSPECIFIED = "cuda:0"
 KINDS = {"hpu": "Gaudi", "cuda": "CUDA", "cpu": "CPU", "mps": "Apple", "xpu": "Intel GPU"}
 
 
-def count(kind: str) -> int:
+def device_count(kind: str) -> int:
     """The devices of one kind that this process can use."""
     if kind == "cpu":
         return 1
@@ -25,11 +25,11 @@ def count(kind: str) -> int:
 def choose(asked: str | None) -> torch.device:
     """The device that was asked for; without one, Gaudi, else CUDA, else the CPU."""
     if asked in (None, "auto", UNSPECIFIED):
-        return torch.device(next(kind for kind in ("hpu", "cuda", "cpu") if count(kind)))
+        return torch.device(next(kind for kind in ("hpu", "cuda", "cpu") if device_count(kind)))
     kind, _, index = str(asked).lower().partition(":")
     if kind not in KINDS or (index and not index.isdecimal()):
         raise InputError(f"There is no device '{asked}'. Choose from: {', '.join(KINDS)}.")
-    found = count(kind)
+    found = device_count(kind)
     if kind == "hpu" and not found:
         cause = "no card is visible" if has_bridge() else "Intel's PyTorch bridge (habana_frameworks) is not installed"
         raise InputError(f"Device '{asked}' was asked for, but {cause}. Run `lm-eval-ext doctor`, or use --device cpu.")
@@ -40,14 +40,14 @@ def choose(asked: str | None) -> torch.device:
     return torch.device(f"{kind}:{index}" if index and kind in ("cuda", "xpu") else kind)
 
 
-def name(device: torch.device) -> str:
+def device_name(device: torch.device) -> str:
     """The make, such as GAUDI2. FP8 ranges differ between makes."""
     if device.type in ("cpu", "mps"):
         return KINDS[device.type]
     return getattr(torch, device.type).get_device_name(device.index)
 
 
-def memory(device: torch.device) -> int:
+def total_memory(device: torch.device) -> int:
     """The bytes that one card holds, or the host."""
     if device.type in ("cpu", "mps"):
         import psutil

@@ -14,16 +14,17 @@ from transformers import LogitsProcessorList
 from lm_eval_ext import __version__
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models.engine import fingerprint, trial
-from lm_eval_ext.models.engine.core import Engine, Tally
-from lm_eval_ext.models.engine.generation import Generation, read_replies
-from lm_eval_ext.models.engine.grammar import ConstraintProcessor, Vocabulary, pop_grammar
-from lm_eval_ext.models.engine.intake import Intake
-from lm_eval_ext.models.engine.progress import Progress, summary
-from lm_eval_ext.models.engine.prompt import Prompt
+from lm_eval_ext.models import fingerprint
+from lm_eval_ext.models.engine import self_check
+from lm_eval_ext.models.engine.core import Engine, Stats
+from lm_eval_ext.models.engine.decoding.generation import GenerationSequence, choose_next_tokens
+from lm_eval_ext.models.engine.decoding.grammar import GrammarLogitsProcessor, GrammarVocabulary, pop_grammar
+from lm_eval_ext.models.engine.decoding.request_builder import RequestBuilder
+from lm_eval_ext.models.engine.inspect_model import UnsupportedModel
+from lm_eval_ext.models.engine.progress import ProgressBar, reuse_summary
+from lm_eval_ext.models.engine.prompt import TokenPrompt
 from lm_eval_ext.models.engine.ranks import Ranks
-from lm_eval_ext.models.engine.scoring import Scoring, read_scores, scoring_jobs
-from lm_eval_ext.models.engine.survey import Unsupported
+from lm_eval_ext.models.engine.scoring import ScoringSequence, accumulate_logprobs, scoring_sequences
 
 Score = tuple[float, bool]
 LAYOUTS = ("exact", "static")
@@ -34,7 +35,7 @@ class EngineLM(HFLM):
 
     SUPPORTS_GRAMMAR = True
     # The relative error in logits that the start-up trial accepts. By default it follows the weights' type.
-    trial_tolerance: float | None = None
+    self_check_tolerance: float | None = None
 
     def __init__(
         self, *args: Any, engine: bool = True, layout: str | None = None, cache_tokens: int | None = None, **kwargs: Any
@@ -47,8 +48,8 @@ class EngineLM(HFLM):
             raise InputError(f"cache_tokens must be a positive whole number, not {cache_tokens!r}.")
         self.use_engine, self._layout, self._cache_tokens = engine, layout, cache_tokens
         self._engine: Engine | None = None
-        self._stamp: list[Any] = []
-        self.tally = Tally()
+        self._change_stamp: list[Any] = []
+        self.stats = Stats()
         super().__init__(*args, **kwargs)
 
     # What subclasses extend.
@@ -91,22 +92,22 @@ class EngineLM(HFLM):
         """Drop the engine and its memory. The next request starts a new one."""
         self._engine = None
 
-    def encode_prompt(self, request: Instance) -> Prompt:
-        return Prompt(self.tok_batch_encode([request.args[0]], truncation=self.truncation)[0][0].numpy())
+    def encode_prompt(self, request: Instance) -> TokenPrompt:
+        return TokenPrompt(self.tok_batch_encode([request.args[0]], truncation=self.truncation)[0][0].numpy())
 
-    def encode_pair(self, request: Instance) -> tuple[Prompt, list[int]]:
+    def encode_pair(self, request: Instance) -> tuple[TokenPrompt, list[int]]:
         context, continuation = request.args[:2]
         if context:
             # `_encode_pair`, but for encoding a context once for all its choices.
             head = self._encode_context(context.rstrip())
-            return Prompt(head), self.tok_encode(context + continuation)[len(head) :]
+            return TokenPrompt(head), self.tok_encode(context + continuation)[len(head) :]
         tokens = self.tok_encode(continuation, add_special_tokens=False)
-        return Prompt([self.prefix_token_id]), tokens[1:] if tokens[:1] == [self.prefix_token_id] else tokens
+        return TokenPrompt([self.prefix_token_id]), tokens[1:] if tokens[:1] == [self.prefix_token_id] else tokens
 
-    def plain_generate(self, requests: list[Instance]) -> list[str]:
+    def _hf_generate_until(self, requests: list[Instance]) -> list[str]:
         return super().generate_until(requests)
 
-    def plain_loglikelihood(self, requests: list[Instance]) -> list[Score]:
+    def _hf_loglikelihood(self, requests: list[Instance]) -> list[Score]:
         return super().loglikelihood(requests)
 
     # lm-eval's interface.
@@ -118,8 +119,8 @@ class EngineLM(HFLM):
 
     def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Score]:
         # With thinking enabled, `hf` has the refusal.
-        if self.enable_thinking or not (engine := self._started()):
-            return self.plain_loglikelihood(requests)
+        if self.enable_thinking or not (engine := self._ensure_engine()):
+            return self._hf_loglikelihood(requests)
         scores: dict[int, Score] = {}
 
         def record(index: int, score: Score) -> None:
@@ -128,52 +129,54 @@ class EngineLM(HFLM):
 
         rest = self._score(engine, map(self.encode_pair, requests), record, disable_tqdm)
         if rest:
-            scores.update(zip(rest, self.plain_loglikelihood([requests[index] for index in rest]), strict=True))
+            scores.update(zip(rest, self._hf_loglikelihood([requests[index] for index in rest]), strict=True))
         return [scores[index] for index in range(len(requests))]
 
     def loglikelihood_rolling(self, requests: list[Instance], disable_tqdm: bool = False) -> list[float]:
-        engine = self._started()
-        if not engine or engine.reach < self.max_length:
+        engine = self._ensure_engine()
+        if not engine or engine.max_exact_length < self.max_length:
             return super().loglikelihood_rolling(requests, disable_tqdm)
-        owners: list[int] = []
+        window_requests: list[int] = []
         missing, totals = [0] * len(requests), [0.0] * len(requests)
 
-        def windows() -> Iterable[tuple[Prompt, list[int]]]:
-            for owner, request in enumerate(requests):
+        def windows() -> Iterable[tuple[TokenPrompt, list[int]]]:
+            for request_index, request in enumerate(requests):
                 tokens = self.tok_encode(request.args[0])
                 for window in get_rolling_token_windows(tokens, self.prefix_token_id, self.max_length, 1):
                     context, continuation = make_disjoint_window(window)
-                    owners.append(owner)
-                    missing[owner] += 1
-                    yield Prompt(context), continuation
+                    window_requests.append(request_index)
+                    missing[request_index] += 1
+                    yield TokenPrompt(context), continuation
 
         def record(index: int, score: Score) -> None:
-            owner = owners[index]
-            totals[owner] += score[0]
-            missing[owner] -= 1
-            if not missing[owner]:
-                self.cache_hook.add_partial("loglikelihood_rolling", requests[owner].args, totals[owner])
+            request_index = window_requests[index]
+            totals[request_index] += score[0]
+            missing[request_index] -= 1
+            if not missing[request_index]:
+                self.cache_hook.add_partial(
+                    "loglikelihood_rolling", requests[request_index].args, totals[request_index]
+                )
 
         self._score(engine, windows(), record, disable_tqdm)
         return totals
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         replies: dict[int, str] = {}
-        if engine := self._started():
+        if engine := self._ensure_engine():
             # Drawn from torch's generator, which lm-eval seeds.
             seed = self._ranks.gather(int(torch.randint(1 << 62, ())))[0]
-            intake = Intake(self, engine.reach)
-            jobs = {job: at for at, request in enumerate(requests) if (job := intake.job(request, seed + at))}
-            with self._progress("generate_until", len(jobs), disable_tqdm) as progress:
+            builder = RequestBuilder(self, engine.max_exact_length)
+            seqs = {seq: at for at, request in enumerate(requests) if (seq := builder.build(request, seed + at))}
+            with self._progress("generate_until", len(seqs), disable_tqdm) as progress:
 
-                def report(finished: list[Generation]) -> None:
-                    for job in finished:
-                        replies[jobs[job]] = reply = intake.text(job)
-                        self.cache_hook.add_partial("generate_until", requests[jobs[job]].args, reply)
+                def on_finished(finished: list[GenerationSequence]) -> None:
+                    for seq in finished:
+                        replies[seqs[seq]] = reply = builder.reply_text(seq)
+                        self.cache_hook.add_partial("generate_until", requests[seqs[seq]].args, reply)
                     progress.advance(len(finished))
 
-                engine.run(list(jobs), read_replies, report)
-            self._summarise()
+                engine.run(list(seqs), choose_next_tokens, on_finished)
+            self._log_reuse()
             if rest := len(requests) - len(replies):
                 log.info(f"{rest} requests take hf's path, for their length or their generation settings.")
         # `hf` would batch requests whose schemas merely have the same keys, under the first one's.
@@ -182,7 +185,7 @@ class EngineLM(HFLM):
             if at not in replies:
                 by_grammar[pop_grammar(dict(request.args[1]))].append(at)
         for group in by_grammar.values():
-            replies.update(zip(group, self.plain_generate([requests[at] for at in group]), strict=True))
+            replies.update(zip(group, self._hf_generate_until([requests[at] for at in group]), strict=True))
         return [replies[at] for at in range(len(requests))]
 
     def _model_generate(self, context: torch.Tensor, max_length: int, stop: list[str], **settings: Any) -> torch.Tensor:
@@ -190,8 +193,11 @@ class EngineLM(HFLM):
             if (settings.get("num_beams") or self.model.generation_config.num_beams or 1) > 1:
                 raise InputError("json_schema and grammar cannot be combined with beam search. Set num_beams=1.")
             self.vocabulary.check(grammar)
-            processor = ConstraintProcessor(self.vocabulary, grammar, len(context))
-            settings |= {"logits_processor": LogitsProcessorList([processor]), "eos_token_id": self.vocabulary.ends}
+            processor = GrammarLogitsProcessor(self.vocabulary, grammar, len(context))
+            settings |= {
+                "logits_processor": LogitsProcessorList([processor]),
+                "eos_token_id": self.vocabulary.eos_token_ids,
+            }
         # transformers would let a checkpoint's own limit override the request's.
         if self.backend == "causal" and self.model.generation_config.max_new_tokens is not None:
             settings["max_new_tokens"] = max_length - context.shape[1]
@@ -203,9 +209,9 @@ class EngineLM(HFLM):
     def _ranks(self) -> Ranks:
         return Ranks(self.tensor_group)
 
-    def _started(self) -> Engine | None:
+    def _ensure_engine(self) -> Engine | None:
         # The engine holds copies of weights, and prefixes, that a change to the model makes wrong.
-        if self._engine and self._stamp != fingerprint.stamp(self.model):
+        if self._engine and self._change_stamp != fingerprint.change_stamp(self.model):
             self.release()
         if self.use_engine and self._engine is None:
             wrap = self.wrap_static if self.layout == "static" else None
@@ -214,12 +220,18 @@ class EngineLM(HFLM):
                 engine = Engine(
                     self.model, self.device, self._ranks, wrap, self._cache_tokens, self.mixed_precision_dtype
                 )
-                trial.verify(engine, self.tok_encode(trial.TEXT), self.trial_tolerance)
-                self._engine, engine.tally, self._stamp = engine, self.tally, fingerprint.stamp(self.model)
+                self_check.run(engine, self.tok_encode(self_check.TEXT), self.self_check_tolerance)
+                self._engine, engine.stats, self._change_stamp = (
+                    engine,
+                    self.stats,
+                    fingerprint.change_stamp(self.model),
+                )
             except InputError:
                 raise
             except Exception as error:  # Model code that was not written for packed rows fails in its own ways.
-                reason = str(error) if isinstance(error, Unsupported) else f"it failed a trial step ({error!r:.300})"
+                reason = (
+                    str(error) if isinstance(error, UnsupportedModel) else f"it failed the self-check ({error!r:.300})"
+                )
             if reason := next(filter(None, self._ranks.gather(reason)), None):
                 log.warning(f"This model takes hf's path, at the given batch_size, because {reason}.")
                 self.use_engine, self._engine = False, None
@@ -228,40 +240,46 @@ class EngineLM(HFLM):
     def _score(
         self,
         engine: Engine,
-        pairs: Iterable[tuple[Prompt, list[int]]],
+        pairs: Iterable[tuple[TokenPrompt, list[int]]],
         record: Callable[[int, Score], None],
-        hide: bool,
+        disable_tqdm: bool,
     ) -> list[int]:
         """Returns the indices of the pairs that are beyond the engine's reach."""
-        jobs = scoring_jobs(pairs, self.max_length)
-        near = [job for job in jobs if len(job.tokens) <= engine.reach]
-        with self._progress("loglikelihood", sum(len(job.continuations) for job in near), hide) as progress:
+        seqs = scoring_sequences(pairs, self.max_length)
+        supported = [seq for seq in seqs if len(seq.tokens) <= engine.max_exact_length]
+        with self._progress(
+            "loglikelihood", sum(len(seq.continuations) for seq in supported), disable_tqdm
+        ) as progress:
 
-            def report(finished: list[Scoring]) -> None:
-                for job in finished:
-                    for continuation in job.continuations:
+            def on_finished(finished: list[ScoringSequence]) -> None:
+                for seq in finished:
+                    for continuation in seq.continuations:
                         record(continuation.index, (continuation.logprob, continuation.is_greedy))
-                    self.tally.prompt_tokens += (len(job.continuations) - 1) * job.prompt_length
-                progress.advance(sum(len(job.continuations) for job in finished))
+                    self.stats.prompt_tokens += (len(seq.continuations) - 1) * seq.prompt_length
+                progress.advance(sum(len(seq.continuations) for seq in finished))
 
-            engine.run(near, read_scores, report)
-        self._summarise()
-        return [continuation.index for job in jobs if not job.finished for continuation in job.continuations]
+            engine.run(supported, accumulate_logprobs, on_finished)
+        self._log_reuse()
+        return [continuation.index for seq in seqs if not seq.finished for continuation in seq.continuations]
 
     @cached_property
     def _encode_context(self) -> Callable[[str], list[int]]:
         return lru_cache(8)(self.tok_encode)
 
     @cached_property
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> GrammarVocabulary:
         declared = self.model.generation_config.eos_token_id
         ends = [self.eot_token_id, *(declared if isinstance(declared, list) else [declared])]
         size = self.model.config.get_text_config().vocab_size
-        return Vocabulary(self.tokenizer, size, [end for end in dict.fromkeys(ends) if end is not None and end < size])
+        return GrammarVocabulary(
+            self.tokenizer, size, [end for end in dict.fromkeys(ends) if end is not None and end < size]
+        )
 
-    def _progress(self, kind: str, requests: int, hide: bool) -> Progress:
-        return Progress(kind, requests, self.tally, hide or self.rank != 0 or not self._ranks.is_first)
+    def _progress(self, request_type: str, requests: int, disable_tqdm: bool) -> ProgressBar:
+        return ProgressBar(
+            request_type, requests, self.stats, disable_tqdm or self.rank != 0 or not self._ranks.is_first
+        )
 
-    def _summarise(self) -> None:
+    def _log_reuse(self) -> None:
         if self.rank == 0 and self._ranks.is_first:
-            log.info(summary(self.tally))
+            log.info(reuse_summary(self.stats))

@@ -14,12 +14,11 @@ from lm_eval.utils import simple_parse_args_string
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models import device as devices
+from lm_eval_ext.models.device import KINDS, choose, device_name
 from lm_eval_ext.models.distributed import sharding
 from lm_eval_ext.models.distributed.ranks import Ranks, join
 from lm_eval_ext.models.fp8.recipe import read_recipe
-from lm_eval_ext.models.hpu import buckets, optimum_habana
-from lm_eval_ext.models.hpu import execution as hpu
+from lm_eval_ext.models.hpu import buckets, execution, optimum_habana
 from lm_eval_ext.models.hpu.environment import set_gaudi_environment
 from lm_eval_ext.models.loading import checkpoint
 from lm_eval_ext.models.loading.default import default_model
@@ -60,10 +59,10 @@ class GaudiHF(VisionLM):
             raise InputError("gaudi_hf splits models with DeepSpeed. Use tensor_parallel=N in place of tp_plan.")
         if pretrained is None:
             pretrained = default_model()
-        named = isinstance(pretrained, str | Path)
-        self.model_name = str(pretrained) if named else pretrained.name_or_path
+        loads_by_name = isinstance(pretrained, str | Path)
+        self.model_name = str(pretrained) if loads_by_name else pretrained.name_or_path
         mode = set_gaudi_environment(hpu_mode)
-        self.target = devices.choose(device) if named else pretrained.device
+        self.target = choose(device) if loads_by_name else pretrained.device
         kind = self.target.type
         if hpu_mode and kind != "hpu":
             raise InputError(f"hpu_mode needs a Gaudi card, and this run is on {kind}. Run `lm-eval-ext doctor`.")
@@ -71,17 +70,17 @@ class GaudiHF(VisionLM):
         self.optimum = bool(optimum)
         self.fp8_details: dict[str, Any] | None = None
         self._recipe = read_recipe(kind, None if fp8 is None else bool(fp8), quant_config, calibration)
-        if not named and (self._recipe or optimum or tensor_parallel not in (None, 1)):
+        if not loads_by_name and (self._recipe or optimum or tensor_parallel not in (None, 1)):
             raise InputError("FP8, optimum and tensor_parallel load the model themselves. Pass its name or folder.")
-        self.ranks = join(kind, tensor_parallel) if named else Ranks()
+        self.ranks = join(kind, tensor_parallel) if loads_by_name else Ranks()
         if kind in ("cuda", "xpu") and (self.ranks.size > 1 or self.target.index is None):
             self.target = torch.device(kind, self.ranks.local_rank)
         # Weights that will be split or quantized wait on the host, mapped from their files.
-        self._reworked = bool(self._recipe or self.ranks.tensor_parallel)
+        self._transforms_weights = bool(self._recipe or self.ranks.tensor_parallel)
         self._refuse_conflicts(arguments)
-        self._home = "cpu" if self._reworked or kind == "hpu" else str(self.target)
+        self._load_device = "cpu" if self._transforms_weights or kind == "hpu" else str(self.target)
         self._conversion: Conversion | None = None
-        log.info("gaudi_hf runs on %s (%s).", self.target, devices.KINDS.get(kind, kind))
+        log.info("gaudi_hf runs on %s (%s).", self.target, KINDS.get(kind, kind))
         if optimum:
             optimum_habana.adapt_transformers(kind)
             arguments["engine"] = False
@@ -89,13 +88,15 @@ class GaudiHF(VisionLM):
         if self.hpu_mode and not arguments.get("layout"):
             arguments["layout"] = "static"
         if self.hpu_mode and self._recipe:
-            hpu.before_loading_fp8()
+            execution.before_loading_fp8()
 
-        super().__init__(as_transformers(self.model_name) if named else pretrained, device=self._home, **arguments)
+        super().__init__(
+            as_transformers(self.model_name) if loads_by_name else pretrained, device=self._load_device, **arguments
+        )
 
         # `hf` has tied the weights by now. Doing so after the next step would undo it.
-        if named:
-            self._place()
+        if loads_by_name:
+            self._shard_quantize_and_move()
         self.ranks.leave_writing_to_rank_zero()
 
     @classmethod
@@ -111,32 +112,32 @@ class GaudiHF(VisionLM):
         return cls.create_from_arg_obj(simple_parse_args_string(arg_string), additional_config)
 
     def _refuse_conflicts(self, arguments: Mapping[str, Any]) -> None:
-        placed_here = self._reworked or self.hpu_mode or self.ranks.size > 1
-        for option in (*(_OWN_PLACEMENT if placed_here else ()), *(_OWN_LOADING if self._reworked else ())):
+        placed_here = self._transforms_weights or self.hpu_mode or self.ranks.size > 1
+        for option in (*(_OWN_PLACEMENT if placed_here else ()), *(_OWN_LOADING if self._transforms_weights else ())):
             if arguments.get(option):
-                others = "FP8 or tensor parallelism" if self._reworked else "Gaudi or a launcher"
+                others = "FP8 or tensor parallelism" if self._transforms_weights else "Gaudi or a launcher"
                 raise InputError(f"{option} cannot be combined with {others}. Drop it.")
 
     def _get_accelerate_args(self, **arguments: Any) -> dict[str, Any]:
         if any(map(arguments.get, _OWN_PLACEMENT)):
             return super()._get_accelerate_args(**arguments)
-        return {"device_map": {"": self._home}}
+        return {"device_map": {"": self._load_device}}
 
     def _create_model(self, pretrained: str, dtype: Any = "auto", **arguments: Any) -> None:
         """`hf` calls this once it has the configuration and the tokenizer."""
         self._dtype = None if dtype in (None, "auto") else get_dtype(dtype)
-        if self._reworked and arguments.get("quantization_config"):
+        if self._transforms_weights and arguments.get("quantization_config"):
             raise InputError(f"{self.model_name} is already quantized. FP8 and tensor parallelism need its original.")
         if self.ranks.tensor_parallel:
             sharding.check(self.config, self.ranks.size)
         if self._recipe:
             self._plan_fp8(arguments.get("trust_remote_code"))
-        added = [str(arguments[key]) for key in ("peft", "delta") if arguments.get(key)]
+        adapters = [str(arguments[key]) for key in ("peft", "delta") if arguments.get(key)]
         measures = self._recipe and self._recipe.needs_measurements
         if measures or (self.ranks.size > 1 and not any(map(arguments.get, _OWN_LOADING))):
             with self.ranks.first_on_each_node():
                 files = checkpoint.files(pretrained, arguments)
-                files += [path for name in added for path in checkpoint.files(name, arguments | {"subfolder": ""})]
+                files += [path for name in adapters for path in checkpoint.files(name, arguments | {"subfolder": ""})]
                 hashes = [checkpoint.content_hash(path) for path in files] if measures else []
             if self._conversion and measures:
                 # Arguments that `hf` does not know override the configuration, as `rope_theta` does.
@@ -144,9 +145,9 @@ class GaudiHF(VisionLM):
                 classes = "optimum-habana" if self.optimum else "transformers"
                 self._conversion.find_measurements({"weights": digest([hashes, overrides]), "classes": classes})
         # A cast copies every weight, so a rank casts only its own part, later. Float32 is for exact checks.
-        cast_later = self.ranks.tensor_parallel and not added and self._dtype != torch.float32
+        cast_later = self.ranks.tensor_parallel and not adapters and self._dtype != torch.float32
         super()._create_model(pretrained, dtype="auto" if cast_later else self._dtype or dtype, **arguments)
-        if self._reworked and arguments.get("peft"):
+        if self._transforms_weights and arguments.get("peft"):
             self._model = self.model.merge_and_unload()
 
     def _plan_fp8(self, trust_remote_code: bool | None) -> None:
@@ -157,26 +158,28 @@ class GaudiHF(VisionLM):
         stored = get_dtype(written.get("dtype") or written.get("torch_dtype") or "bfloat16")
         self._dtype = working_dtype(self._dtype, stored, self.target.type)
         with torch.device("meta"):
-            outline = self.AUTO_MODEL_CLASS.from_config(copy.deepcopy(self.config), trust_remote_code=trust_remote_code)
-        self._conversion = Conversion(self._recipe, self.target, self.ranks, self._dtype, outline)
+            meta_model = self.AUTO_MODEL_CLASS.from_config(
+                copy.deepcopy(self.config), trust_remote_code=trust_remote_code
+            )
+        self._conversion = Conversion(self._recipe, self.target, self.ranks, self._dtype, meta_model)
 
-    def _place(self) -> None:
+    def _shard_quantize_and_move(self) -> None:
         # `hf` takes any launcher for data parallelism, numbers ranks by node, and ignores those on the CPU.
         if hasattr(self, "accelerator"):
             del self.accelerator
             self._device = self.model.device
-        split = self.ranks.tensor_parallel
-        self._rank, self._world_size = (0, 1) if split else (self.ranks.rank, self.ranks.size)
+        is_sharded = self.ranks.tensor_parallel
+        self._rank, self._world_size = (0, 1) if is_sharded else (self.ranks.rank, self.ranks.size)
         self._parameter_count = sum(parameter.numel() for parameter in self.model.parameters())
-        if split:
+        if is_sharded:
             sharding.shard(self.model, self.ranks, self.target.type, self._dtype or self.model.dtype)
         if self._conversion:
-            self.fp8_details = self._conversion.apply(self, lambda: hpu.end_step(self.hpu_mode))
-        if self._reworked or self.hpu_mode:
+            self.fp8_details = self._conversion.apply(self, lambda: execution.end_step(self.hpu_mode))
+        if self._transforms_weights or self.hpu_mode:
             self.model.to(self.target)
             self._device = self.model.device
         if self.hpu_mode and self.fp8_details:
-            hpu.after_quantizing(self.model)
+            execution.after_quantizing(self.model)
         if self.hpu_mode and self.optimum:
             optimum_habana.accelerate(self.model, self.hpu_mode)
 
@@ -184,7 +187,7 @@ class GaudiHF(VisionLM):
         # A captured graph would send every later token to the experts that the first ones chose.
         if self.hpu_mode == "lazy" and any(name.endswith("experts") for name, _ in self.model.named_modules()):
             return forward
-        return hpu.accelerate(forward, self.hpu_mode) if self.hpu_mode else super().wrap_static(forward)
+        return execution.accelerate(forward, self.hpu_mode) if self.hpu_mode else super().wrap_static(forward)
 
     def release(self) -> None:
         super().release()
@@ -227,7 +230,7 @@ class GaudiHF(VisionLM):
         return super().describe() | {
             "model": self.model_name,
             "device": self.target.type,
-            "device_name": devices.name(self.target),
+            "device_name": device_name(self.target),
             "hpu_mode": self.hpu_mode,
             "optimum": self.optimum,
             "fp8": self._recipe.route if self._recipe and self.fp8_details else None,

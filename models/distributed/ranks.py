@@ -14,7 +14,7 @@ import torch
 from torch import distributed
 
 from lm_eval_ext.errors import InputError, require
-from lm_eval_ext.models import device as devices
+from lm_eval_ext.models.device import KINDS, device_count
 from lm_eval_ext.models.distributed.launch import rank_count
 
 T = TypeVar("T")
@@ -77,20 +77,20 @@ def join(kind: str, tensor_parallel: int | None) -> Ranks:
     if size == 1:
         return Ranks()
     if kind not in BACKENDS:
-        raise InputError(f"Several ranks cannot share {devices.KINDS[kind]} devices. Run one process.")
-    split = wanted == size if wanted else "ACCELERATE_MIXED_PRECISION" not in os.environ
-    if split:
+        raise InputError(f"Several ranks cannot share {KINDS[kind]} devices. Run one process.")
+    is_sharded = wanted == size if wanted else "ACCELERATE_MIXED_PRECISION" not in os.environ
+    if is_sharded:
         require("deepspeed", "deepspeed", "Tensor parallelism")
     local_rank, group = _connect(kind)
-    return Ranks(distributed.get_rank(), size, local_rank, split, group)
+    return Ranks(distributed.get_rank(), size, local_rank, is_sharded, group)
 
 
 @cache
 def _connect(kind: str) -> tuple[int, Any]:
     local_rank = int(os.environ.get("LOCAL_RANK", "0"))
     if kind != "cpu":
-        if local_rank >= (found := devices.count(kind)):
-            raise InputError(f"This node has more ranks than its {found} {devices.KINDS[kind]} devices. Start fewer.")
+        if local_rank >= (found := device_count(kind)):
+            raise InputError(f"This node has more ranks than its {found} {KINDS[kind]} devices. Start fewer.")
         getattr(torch, kind).set_device(local_rank)
     if kind == "hpu":
         import habana_frameworks.torch.distributed.hccl  # noqa: F401  (importing it registers the back end)

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     import torch
 
 # Bytes that one position takes in a key.
-WIDTH = 8
+KEY_BYTES_PER_TOKEN = 8
 
 
 @dataclass(frozen=True)
-class Insert:
+class ImageSpan:
     """Input embeddings that take the place of the placeholder tokens at `positions`, which ascend.
 
     Equal `identity` must mean equal embeddings. `embed` gives `[len(positions), hidden]`, and is called only when
@@ -25,26 +25,26 @@ class Insert:
     """
 
     positions: Sequence[int]
-    identity: bytes
+    image_hash: bytes
     embed: Callable[[], torch.Tensor]
 
 
 @dataclass(frozen=True)
-class Prompt:
+class TokenPrompt:
     tokens: Sequence[int] | np.ndarray
-    inserts: Sequence[Insert] = ()
+    image_spans: Sequence[ImageSpan] = ()
 
-    def last(self, count: int) -> Prompt:
+    def truncate_left(self, count: int) -> TokenPrompt:
         """Cut from the left. Positions of inserts that fall off become negative."""
         cut = max(len(self.tokens) - count, 0)
-        inserts = [replace(insert, positions=[at - cut for at in insert.positions]) for insert in self.inserts]
-        return Prompt(self.tokens[cut:], inserts)
+        image_spans = [replace(span, positions=[at - cut for at in span.positions]) for span in self.image_spans]
+        return TokenPrompt(self.tokens[cut:], image_spans)
 
     def key(self) -> bytes:
         """Two prompts have the same hidden states as far as these bytes agree."""
         ids = np.array(self.tokens, np.int64)
-        for insert in self.inserts:
-            at = np.asarray(insert.positions, np.int64)
-            digest = int.from_bytes(hashlib.sha256(insert.identity).digest()[:8], "big") >> 2
+        for span in self.image_spans:
+            at = np.asarray(span.positions, np.int64)
+            digest = int.from_bytes(hashlib.sha256(span.image_hash).digest()[:8], "big") >> 2
             ids[at[at >= 0]] = -1 - digest - np.flatnonzero(at >= 0)
         return ids.tobytes()

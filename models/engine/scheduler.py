@@ -6,29 +6,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lm_eval_ext.models.engine.job import Job, Run
-from lm_eval_ext.models.engine.prefixes import NO_SLOTS, Prefixes
-from lm_eval_ext.models.engine.prompt import WIDTH
+from lm_eval_ext.models.engine.prefix_cache import NO_SLOTS, PrefixCache
+from lm_eval_ext.models.engine.prompt import KEY_BYTES_PER_TOKEN
+from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 
 # Slots taken ahead for a reply, and left spare for each running job when another is let in.
-STRIDE = 32
+LOOKAHEAD_SLOTS = 32
 
 
 @dataclass(frozen=True)
-class Limits:
+class StepLimits:
     """What one step may hold."""
 
-    tokens: int
-    reads: int
-    jobs: int
+    max_tokens: int
+    max_logits: int
+    max_seqs: int
     # What a step costs before its first token, counted in tokens.
     overhead: int
     # Where set, replies advance in steps of their own, of at most this many tokens.
-    reply_tokens: int | None = None
+    max_decode_tokens: int | None = None
 
-    def halved(self) -> "Limits":
-        tokens, reads, jobs = (max(count // 2, 1) for count in (self.tokens, self.reads, self.jobs))
-        return Limits(tokens, reads, jobs, self.overhead, self.reply_tokens and max(self.reply_tokens // 2, 1))
+    def halved(self) -> "StepLimits":
+        tokens, num_logits, seqs = (max(count // 2, 1) for count in (self.max_tokens, self.max_logits, self.max_seqs))
+        return StepLimits(
+            tokens, num_logits, seqs, self.overhead, self.max_decode_tokens and max(self.max_decode_tokens // 2, 1)
+        )
 
 
 class Scheduler:
@@ -37,97 +39,99 @@ class Scheduler:
     A job may share slots that an earlier run of the same step fills: each layer writes before it attends.
     """
 
-    def __init__(self, jobs: Iterable[Job], prefixes: Prefixes, limits: Limits) -> None:
-        self.waiting = deque(jobs)
-        self.running: list[Job] = []
-        self._prefixes = prefixes
+    def __init__(self, seqs: Iterable[Sequence], prefix_cache: PrefixCache, limits: StepLimits) -> None:
+        self.waiting = deque(seqs)
+        self.running: list[Sequence] = []
+        self._prefix_cache = prefix_cache
         self._limits = limits
-        self._runs: list[Run] = []
-        self._tokens_left = self._reads_left = 0
+        self._chunks: list[Chunk] = []
+        self._tokens_left = self._logits_left = 0
 
-    def plan(self) -> list[Run]:
+    def schedule(self) -> list[Chunk]:
         limits = self._limits
-        self._make_room()
-        self._runs, self._tokens_left, self._reads_left = [], limits.tokens, limits.reads
-        replying = [job for job in self.running if job.computed >= job.prompt_length]
-        reading = [job for job in self.running if job.computed < job.prompt_length]
-        if limits.reply_tokens is None:
-            self._advance(replying)
-        self._advance(reading)
+        self._allocate_or_preempt()
+        self._chunks, self._tokens_left, self._logits_left = [], limits.max_tokens, limits.max_logits
+        decoding = [seq for seq in self.running if seq.num_computed >= seq.prompt_length]
+        prefilling = [seq for seq in self.running if seq.num_computed < seq.prompt_length]
+        if limits.max_decode_tokens is None:
+            self._schedule_running(decoding)
+        self._schedule_running(prefilling)
         # A step of prompts alone is worth its cost only once several seats are free.
-        if limits.reply_tokens is None or reading or 4 * len(self.running) <= 3 * limits.jobs:
-            self._admit()
-        if limits.reply_tokens and not self._runs:
-            self._tokens_left = limits.reply_tokens
-            self._advance(replying)
-        return self._runs
+        if limits.max_decode_tokens is None or prefilling or 4 * len(self.running) <= 3 * limits.max_seqs:
+            self._admit_waiting()
+        if limits.max_decode_tokens and not self._chunks:
+            self._tokens_left = limits.max_decode_tokens
+            self._schedule_running(decoding)
+        return self._chunks
 
-    def settle(self, runs: list[Run]) -> list[Job]:
+    def postprocess(self, chunks: list[Chunk]) -> list[Sequence]:
         """Take note of a step whose logits have been read, and return the jobs that it finished."""
-        for run in runs:
-            job = run.job
-            kept = job.tokens[run.start : run.end]
-            wrong = np.flatnonzero(kept != run.tokens[: len(kept)])
-            job.computed = min(run.start + int(wrong[0] if len(wrong) else len(kept)), job.first_read)
-        finished = [job for job in self.running if job.finished]
-        for job in finished:
-            self._retire(job)
+        for chunk in chunks:
+            seq = chunk.seq
+            kept = seq.tokens[chunk.start : chunk.end]
+            wrong = np.flatnonzero(kept != chunk.tokens[: len(kept)])
+            seq.num_computed = min(chunk.start + int(wrong[0] if len(wrong) else len(kept)), seq.logits_start)
+        finished = [seq for seq in self.running if seq.finished]
+        for seq in finished:
+            self._free(seq)
         return finished
 
-    def _advance(self, jobs: list[Job]) -> None:
-        share = min(self._tokens_left, self._reads_left) // max(len(jobs), 1)
-        for job in jobs:
-            if self._tokens_left and self._reads_left:
-                self._add(job, max(share - 1, 0))
+    def _schedule_running(self, seqs: list[Sequence]) -> None:
+        share = min(self._tokens_left, self._logits_left) // max(len(seqs), 1)
+        for seq in seqs:
+            if self._tokens_left and self._logits_left:
+                self._schedule_chunk(seq, max(share - 1, 0))
 
-    def _add(self, job: Job, draft_limit: int) -> None:
-        start = job.computed
-        first_read = max(job.first_read, start)
-        end = min(start + self._tokens_left, first_read + self._reads_left, len(job.slots))
-        tokens = job.tokens[start:end]
-        if start < job.prompt_length:
+    def _schedule_chunk(self, seq: Sequence, max_draft_tokens: int) -> None:
+        start = seq.num_computed
+        logits_start = max(seq.logits_start, start)
+        end = min(start + self._tokens_left, logits_start + self._logits_left, len(seq.slots))
+        tokens = seq.tokens[start:end]
+        if start < seq.prompt_length:
             known = start + len(tokens)
-            self._prefixes.remember(job.key[: known * WIDTH], job.slots[:known])
-        elif (limit := min(end - len(job.tokens), draft_limit)) > 0:
+            self._prefix_cache.insert(seq.key[: known * KEY_BYTES_PER_TOKEN], seq.slots[:known])
+        elif (limit := min(end - len(seq.tokens), max_draft_tokens)) > 0:
             # A right guess saves the token and, about one time in four, its share of a step: the slowest reply
             # sets the number of steps.
-            worthwhile = 1 / (1.1 + self._limits.overhead / len(self.running) / 4)
-            tokens = np.concatenate([tokens, job.draft(limit, worthwhile)])
-        run = Run(job, start, tokens, max(start + len(tokens) - first_read, 0))
-        self._runs.append(run)
+            min_acceptance = 1 / (1.1 + self._limits.overhead / len(self.running) / 4)
+            tokens = np.concatenate([tokens, seq.propose_draft(limit, min_acceptance)])
+        chunk = Chunk(seq, start, tokens, max(start + len(tokens) - logits_start, 0))
+        self._chunks.append(chunk)
         self._tokens_left -= len(tokens)
-        self._reads_left -= run.reads
+        self._logits_left -= chunk.num_logits
 
-    def _admit(self) -> None:
-        while self.waiting and self._tokens_left and self._reads_left and len(self.running) < self._limits.jobs:
-            job = self.waiting[0]
-            job.start()
-            if job.finished:  # Its grammar left no choice.
+    def _admit_waiting(self) -> None:
+        while self.waiting and self._tokens_left and self._logits_left and len(self.running) < self._limits.max_seqs:
+            seq = self.waiting[0]
+            seq.start()
+            if seq.finished:  # Its grammar left no choice.
                 self.running.append(self.waiting.popleft())
                 continue
-            shared = self._prefixes.match(job.key)[: job.first_read]
-            fresh = len(job.tokens) - len(shared) + min(job.room, STRIDE)
-            margin = sum(min(other.room, STRIDE) for other in self.running)
-            if (slots := self._prefixes.hold(shared, fresh, margin)) is None:
+            shared = self._prefix_cache.match(seq.key)[: seq.logits_start]
+            num_new = len(seq.tokens) - len(shared) + min(seq.remaining_tokens, LOOKAHEAD_SLOTS)
+            margin = sum(min(other.remaining_tokens, LOOKAHEAD_SLOTS) for other in self.running)
+            if (slots := self._prefix_cache.allocate(shared, num_new, margin)) is None:
                 return
-            job.slots, job.computed = slots, len(shared)
+            seq.slots, seq.num_computed = slots, len(shared)
             self.running.append(self.waiting.popleft())
-            self._add(job, 0)
+            self._schedule_chunk(seq, 0)
 
-    def _make_room(self) -> None:
+    def _allocate_or_preempt(self) -> None:
         """Give each reply slots to grow into. When there are none, the youngest jobs wait again."""
-        for job in list(self.running):
-            while len(job.slots) and len(job.slots) < len(job.tokens) + min(job.room, STRIDE // 2):
-                more = self._prefixes.hold(NO_SLOTS, len(job.tokens) + min(job.room, STRIDE) - len(job.slots))
+        for seq in list(self.running):
+            while len(seq.slots) and len(seq.slots) < len(seq.tokens) + min(seq.remaining_tokens, LOOKAHEAD_SLOTS // 2):
+                more = self._prefix_cache.allocate(
+                    NO_SLOTS, len(seq.tokens) + min(seq.remaining_tokens, LOOKAHEAD_SLOTS) - len(seq.slots)
+                )
                 if more is None:
                     self.waiting.appendleft(self.running[-1])
-                    self._retire(self.running[-1])
+                    self._free(self.running[-1])
                 else:
-                    job.slots = np.concatenate([job.slots, more])
+                    seq.slots = np.concatenate([seq.slots, more])
 
-    def _retire(self, job: Job) -> None:
-        if job.computed:
-            self._prefixes.remember(job.key[: job.computed * WIDTH], job.slots[: job.computed])
-        self._prefixes.release(job.slots)
-        job.slots = NO_SLOTS
-        self.running.remove(job)
+    def _free(self, seq: Sequence) -> None:
+        if seq.num_computed:
+            self._prefix_cache.insert(seq.key[: seq.num_computed * KEY_BYTES_PER_TOKEN], seq.slots[: seq.num_computed])
+        self._prefix_cache.release(seq.slots)
+        seq.slots = NO_SLOTS
+        self.running.remove(seq)

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models.engine.job import Job, Run
-from lm_eval_ext.models.engine.prompt import Prompt
+from lm_eval_ext.models.engine.prompt import TokenPrompt
+from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 
 
 @dataclass
@@ -24,56 +24,58 @@ class Continuation:
     is_greedy: bool = True
 
 
-class Scoring(Job):
+class ScoringSequence(Sequence):
     """Continuations with the same input, such as choices that differ in their last token only."""
 
-    def __init__(self, prompt: Prompt) -> None:
+    def __init__(self, prompt: TokenPrompt) -> None:
         super().__init__(prompt, len(prompt.tokens))
         self.continuations: list[Continuation] = []
 
 
-def scoring_jobs(pairs: Iterable[tuple[Prompt, list[int]]], max_length: int) -> list[Scoring]:
+def scoring_sequences(pairs: Iterable[tuple[TokenPrompt, list[int]]], max_length: int) -> list[ScoringSequence]:
     """As in `hf`, input that is too long loses its beginning."""
-    jobs: dict[bytes, Scoring] = {}
-    cut = 0
+    seqs: dict[bytes, ScoringSequence] = {}
+    num_truncated = 0
     for index, (context, tokens) in enumerate(pairs):
         if not 0 < len(tokens) <= max_length:
             raise InputError(f"A continuation has {len(tokens)} tokens. It needs from 1 to max_length, {max_length}.")
         if not len(context.tokens):
             raise InputError("A context has no tokens, as it is only white space. Leave it empty instead.")
-        cut += len(context.tokens) + len(tokens) - 1 > max_length
-        job = Scoring(Prompt([*context.tokens, *tokens][:-1], context.inserts).last(max_length))
-        job = jobs.setdefault(job.key, job)
-        job.first_read = min(job.first_read, len(job.tokens) - len(tokens))
-        job.continuations.append(Continuation(index, tokens))
-    if cut:
-        log.warning(f"{cut} contexts lost their beginning, to fit max_length, {max_length}.")
-    return list(jobs.values())
+        num_truncated += len(context.tokens) + len(tokens) - 1 > max_length
+        seq = ScoringSequence(
+            TokenPrompt([*context.tokens, *tokens][:-1], context.image_spans).truncate_left(max_length)
+        )
+        seq = seqs.setdefault(seq.key, seq)
+        seq.logits_start = min(seq.logits_start, len(seq.tokens) - len(tokens))
+        seq.continuations.append(Continuation(index, tokens))
+    if num_truncated:
+        log.warning(f"{num_truncated} contexts lost their beginning, to fit max_length, {max_length}.")
+    return list(seqs.values())
 
 
-def read_scores(runs: list[Run], logits: Tensor) -> None:
+def accumulate_logprobs(chunks: list[Chunk], logits: Tensor) -> None:
     wanted: list[tuple[Continuation, int, int]] = []
     row = 0
-    for run in runs:
-        row += run.reads
-        for continuation in cast(Scoring, run.job).continuations:
-            first = len(run.job.tokens) - len(continuation.tokens)
-            for position in range(max(first, run.end - run.reads), run.end):
-                wanted.append((continuation, row - run.end + position, continuation.tokens[position - first]))
+    for chunk in chunks:
+        row += chunk.num_logits
+        for continuation in cast(ScoringSequence, chunk.seq).continuations:
+            first = len(chunk.seq.tokens) - len(continuation.tokens)
+            for position in range(max(first, chunk.end - chunk.num_logits), chunk.end):
+                wanted.append((continuation, row - chunk.end + position, continuation.tokens[position - first]))
     # A power of four keeps the shapes few on a device that compiles each.
     index = np.zeros((2, max(4 ** -(-len(wanted).bit_length() // 2), 1024)), np.int64)
     index[:, : len(wanted)] = np.array([it[1:] for it in wanted], np.int64).reshape(-1, 2).T
     rows, tokens = torch.from_numpy(index).to(logits.device)
     # In parts that fit a processor's cache. Not by `logsumexp`: `hf` rounds otherwise, which adds up over a long text.
     parts = logits.split(16 if logits.is_cpu else 512)
-    likeliest = torch.cat([part.log_softmax(-1, dtype=torch.float32).amax(-1) for part in parts])
-    top, choices = logits.max(-1)
-    logprobs = (logits[rows, tokens].float() - top[rows].float() + likeliest[rows]).tolist()
-    best = choices.tolist()
+    top_logprobs = torch.cat([part.log_softmax(-1, dtype=torch.float32).amax(-1) for part in parts])
+    top_logits, top_tokens = logits.max(-1)
+    logprobs = (logits[rows, tokens].float() - top_logits[rows].float() + top_logprobs[rows]).tolist()
+    greedy_tokens = top_tokens.tolist()
     # Jobs change only now that nothing can run out of memory.
     for (continuation, at, token), logprob in zip(wanted, logprobs, strict=False):
         continuation.logprob += logprob
-        continuation.is_greedy &= best[at] == token
-    for run in runs:
-        run.job.first_read = max(run.job.first_read, run.end)
-        run.job.finished = run.end == len(run.job.tokens)
+        continuation.is_greedy &= greedy_tokens[at] == token
+    for chunk in chunks:
+        chunk.seq.logits_start = max(chunk.seq.logits_start, chunk.end)
+        chunk.seq.finished = chunk.end == len(chunk.seq.tokens)

@@ -8,7 +8,7 @@ import torch
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models import device as devices
+from lm_eval_ext.models.device import device_name, total_memory
 from lm_eval_ext.models.distributed.ranks import Ranks
 from lm_eval_ext.models.fp8 import cuda, inc, measurements
 from lm_eval_ext.models.fp8.calibration import token_rows
@@ -29,18 +29,18 @@ def working_dtype(asked: torch.dtype | None, stored: torch.dtype, kind: str) -> 
     """The type of all that is not FP8. Both libraries would turn an unsupported one into bfloat16 or fail."""
     supported = (torch.bfloat16,) if kind == "cuda" else (torch.bfloat16, torch.float32)
     if asked not in (None, *supported):
-        raise InputError(f"FP8 does not work with dtype={_plain(asked)} here. Use dtype=bfloat16.")
+        raise InputError(f"FP8 does not work with dtype={_dtype_name(asked)} here. Use dtype=bfloat16.")
     if asked is None and stored not in supported:
-        log.warning("FP8 needs bfloat16, so this %s checkpoint is loaded as bfloat16.", _plain(stored))
+        log.warning("FP8 needs bfloat16, so this %s checkpoint is loaded as bfloat16.", _dtype_name(stored))
         return torch.bfloat16
     return asked or stored
 
 
 class Conversion:
-    def __init__(self, recipe: Recipe, device: torch.device, ranks: Ranks, dtype: torch.dtype, outline: Any) -> None:
+    def __init__(self, recipe: Recipe, device: torch.device, ranks: Ranks, dtype: torch.dtype, meta_model: Any) -> None:
         """`outline` is the model on the meta device."""
         self.recipe, self.device, self.ranks, self.dtype = recipe, device, ranks, dtype
-        self.weight_bytes = sum(parameter.numel() for parameter in outline.parameters()) * dtype.itemsize
+        self.weight_bytes = sum(parameter.numel() for parameter in meta_model.parameters()) * dtype.itemsize
         self.measured: measurements.Measurements | None = None
         if device.type == "cuda":
             if ranks.tensor_parallel:
@@ -48,37 +48,37 @@ class Conversion:
             cuda.check_card(device)
             self.library = f"torchao {installed('torchao')}"
             return
-        inc.start(device.type)
+        inc.import_library(device.type)
         self.library = f"neural-compressor {installed('neural-compressor')}"
-        self.settings = inc.complete(recipe.settings, device.type, dtype, outline)
-        inc.try_settings(self.settings)
+        self.settings = inc.complete_settings(recipe.settings, device.type, dtype, meta_model)
+        inc.check_settings(self.settings)
         if recipe.needs_measurements:
-            self._check_room()
+            self._check_memory()
 
-    def _check_room(self) -> None:
+    def _check_memory(self) -> None:
         """Measurements only ever serve the cards they were taken on, so stored ones do not lift this limit."""
-        room = devices.memory(self.device) * USABLE_MEMORY
-        size = f"Measuring for FP8 needs the model in {_plain(self.dtype)}, {self.weight_bytes / 2**30:.0f} GiB"
-        if self.device.type == "cpu" and self.weight_bytes > room:
-            raise InputError(f"{size}, and this host has room for {room / 2**30:.0f} GiB.")
-        if (needed := math.ceil(self.weight_bytes / room)) > self.ranks.shards:
+        usable_bytes = total_memory(self.device) * USABLE_MEMORY
+        size = f"Measuring for FP8 needs the model in {_dtype_name(self.dtype)}, {self.weight_bytes / 2**30:.0f} GiB"
+        if self.device.type == "cpu" and self.weight_bytes > usable_bytes:
+            raise InputError(f"{size}, and this host has room for {usable_bytes / 2**30:.0f} GiB.")
+        if (needed := math.ceil(self.weight_bytes / usable_bytes)) > self.ranks.shards:
             raise InputError(
-                f"{size}, and a {devices.name(self.device)} card has room for {room / 2**30:.0f} GiB. "
+                f"{size}, and a {device_name(self.device)} card has room for {usable_bytes / 2**30:.0f} GiB. "
                 f"It needs at least {needed} cards: add tensor_parallel={needed}, or more, to --model_args."
             )
 
     def find_measurements(self, model: Mapping[str, Any]) -> None:
         """Look up the measurements of `model`, which names its weights and classes. Every rank must have its own."""
         shard = self.ranks.rank if self.ranks.tensor_parallel else 0
-        subject = {**model, "dtype": _plain(self.dtype), "device": devices.name(self.device)}
-        subject |= {"world_size": self.ranks.shards, "rank": shard, "library": self.library}
-        self.manifest = subject | {"calibration": digest(self.recipe.texts), "texts": len(self.recipe.texts)}
+        identity = {**model, "dtype": _dtype_name(self.dtype), "device": device_name(self.device)}
+        identity |= {"world_size": self.ranks.shards, "rank": shard, "library": self.library}
+        self.manifest = identity | {"calibration": digest(self.recipe.texts), "texts": len(self.recipe.texts)}
         cached = cache_folder() / f"fp8-{measurements.FORMAT}" / digest(self.manifest | {"rank": None}) / "measure"
-        self.path = measurements.place(self.recipe.prefix or cached, shard, self.ranks.shards)
+        self.path = measurements.file_path(self.recipe.prefix or cached, shard, self.ranks.shards)
         problem = None if self.recipe.quantize else "Measurements were asked for."
         if self.recipe.quantize:
             try:
-                wanted = self.manifest if self.recipe.own_texts else subject
+                wanted = self.manifest if self.recipe.own_texts else identity
                 self.measured = measurements.load(self.path, wanted, self.recipe.selection)
             except measurements.Unusable as error:
                 problem = str(error)
@@ -103,7 +103,7 @@ class Conversion:
                 raise InputError(_NO_LAYER.format(library=self.library))
             self.measured = measurements.store(self.path, data, self.manifest | {"selection": self.recipe.selection})
         if not self.recipe.quantize:
-            log.warning("FP8: measured only. This run's scores are those of the %s model.", _plain(self.dtype))
+            log.warning("FP8: measured only. This run's scores are those of the %s model.", _dtype_name(self.dtype))
             return None
         linear = sum("Linear" in type(layer).__name__ and hasattr(layer, "weight") for layer in model.modules())
         if self.device.type == "cuda":
@@ -128,5 +128,5 @@ class Conversion:
             end_step()
 
 
-def _plain(dtype: torch.dtype | None) -> str:
+def _dtype_name(dtype: torch.dtype | None) -> str:
     return str(dtype).removeprefix("torch.")

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.fp8.measurements import place
+from lm_eval_ext.models.fp8.measurements import file_path
 from lm_eval_ext.models.versions import installed
 from lm_eval_ext.models.vision.features import text_decoder
 
@@ -23,7 +23,7 @@ _PRECISIONS = {torch.bfloat16: "bf16", torch.float32: "fp32"}
 _SHARDED_LAYERS = ("LinearLayer", "LinearAllreduce")
 
 
-def start(kind: str) -> None:
+def import_library(kind: str) -> None:
     """Import the library for a device, which it fixes at import."""
     os.environ["INC_TARGET_DEVICE"] = kind
     os.environ.setdefault("LOGLEVEL", "ERROR")
@@ -37,13 +37,13 @@ def start(kind: str) -> None:
         tables.mod_default_dict.update({name: known[name] for name in _SHARDED_LAYERS if name in known})
 
 
-def complete(settings: Mapping[str, Any], kind: str, dtype: torch.dtype, model: Any) -> dict[str, Any]:
+def complete_settings(settings: Mapping[str, Any], kind: str, dtype: torch.dtype, model: Any) -> dict[str, Any]:
     """The user's settings, with what this device and model need."""
     names = {part: re.escape(name) for name, part in model.named_modules()}
     # Rounding the output layer and experts' routers costs the most accuracy and saves the least.
-    spared = [r"\.(gate|router)$", f"^{names.get(model.get_output_embeddings(), 'lm_head')}$"]
+    blocked = [r"\.(gate|router)$", f"^{names.get(model.get_output_embeddings(), 'lm_head')}$"]
     if decoder := names[text_decoder(model)]:
-        spared.append(f"^(?!{decoder}\\.)")  # Text says nothing of a vision tower's ranges.
+        blocked.append(f"^(?!{decoder}\\.)")  # Text says nothing of a vision tower's ranges.
     emulation = {"use_qdq": True, "device_for_scales": "GAUDI3"} if kind == "cpu" else {}
     needed = {
         "hp_dtype": _PRECISIONS[dtype],
@@ -51,10 +51,10 @@ def complete(settings: Mapping[str, Any], kind: str, dtype: torch.dtype, model: 
         "ignore_modules_wo_measures": True,
         "seperate_measure_files": False,
     }
-    return {"blocklist": {"names": spared}, **emulation, **settings, **needed}
+    return {"blocklist": {"names": blocked}, **emulation, **settings, **needed}
 
 
-def try_settings(settings: Mapping[str, Any]) -> None:
+def check_settings(settings: Mapping[str, Any]) -> None:
     """Let this build of the library object now, and not after the weights have loaded."""
     from neural_compressor.torch.algorithms.fp8_quant._quant_common.quant_config import Fp8cfg
 
@@ -84,8 +84,8 @@ def measure(model: Any, settings: Mapping[str, Any], calibrate: Callable[[], Non
         finalize_calibration(model)
         restore_patched_module(model)
         # With these left on the model, `convert` would use this configuration and not its own.
-        for mark in ("is_prepared", "quantizer", "quant_config"):
-            vars(model).pop(mark, None)
+        for attribute in ("is_prepared", "quantizer", "quant_config"):
+            vars(model).pop(attribute, None)
         return path.read_bytes()
 
 
@@ -111,4 +111,4 @@ def _config(settings: Mapping[str, Any], mode: str) -> Iterator[tuple[Any, Path]
     with TemporaryDirectory(prefix="lm-eval-ext-fp8-") as scratch:
         file, prefix = Path(scratch, "config.json"), Path(scratch, "measure")
         file.write_text(json.dumps({**settings, "mode": mode, "dump_stats_path": str(prefix)}), encoding="utf-8")
-        yield FP8Config.from_json_file(str(file)), place(prefix, 0, 1)
+        yield FP8Config.from_json_file(str(file)), file_path(prefix, 0, 1)

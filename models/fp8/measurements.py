@@ -27,12 +27,12 @@ class Measurements:
     manifest: Mapping[str, Any]
 
 
-def place(prefix: Path, shard: int, shards: int) -> Path:
+def file_path(prefix: Path, shard: int, shards: int) -> Path:
     """The name that Intel Neural Compressor gives the file for this `dump_stats_path`."""
     return prefix.with_name(f"{prefix.name}_hooks_maxabs{f'_{shard}_{shards}' if shards > 1 else ''}.npz")
 
 
-def load(path: Path, subject: Mapping[str, Any], selection: Mapping[str, Any] | None) -> Measurements:
+def load(path: Path, expected: Mapping[str, Any], selection: Mapping[str, Any] | None) -> Measurements:
     """The measurements at `path`, if their manifest agrees with every entry of `subject`."""
     if not path.is_file():
         raise Unusable(f"There are no FP8 measurements at {path}.")
@@ -45,7 +45,7 @@ def load(path: Path, subject: Mapping[str, Any], selection: Mapping[str, Any] | 
         raise Unusable(f"{path} is in format {row.get('format')}, and this version reads format {FORMAT}.")
     if row.get("checksum") != digest(data):
         raise Unusable(f"{path} has changed since it was measured.")
-    for key, value in subject.items():
+    for key, value in expected.items():
         if row.get(key) != value:
             raise Unusable(f"{path} was measured with {key} {row.get(key)}, but this run has {value}.")
     # Layers without measurements would be left unquantized, in silence.

@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import pad
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.hpu import execution as hpu
+from lm_eval_ext.models.hpu import execution
 from lm_eval_ext.models.hpu.buckets import bucket
 from lm_eval_ext.models.versions import installed
 
@@ -32,7 +32,7 @@ def adapt_transformers(kind: str) -> None:
 
 def accelerate(model: Any, mode: str) -> None:
     # Its `generate` steers captured graphs through the outer model, and expects only the inner one compiled.
-    hpu.accelerate(model if mode == "lazy" else model.base_model, mode)
+    execution.accelerate(model if mode == "lazy" else model.base_model, mode)
 
 
 def generate(lm: Any, context: torch.Tensor, max_length: int, **settings: Any) -> torch.Tensor:
@@ -42,22 +42,22 @@ def generate(lm: Any, context: torch.Tensor, max_length: int, **settings: Any) -
     """
     if settings.keys() & {"json_schema", "grammar"}:
         raise InputError("optimum=true cannot constrain replies to a schema or grammar. Leave it out for this task.")
-    length, filler = context.shape[1], lm.tokenizer.pad_token_id
+    length, pad_token_id = context.shape[1], lm.tokenizer.pad_token_id
     new_tokens = max_length - length
-    margin = bucket(length, lm.max_length - new_tokens) - length
+    padding = bucket(length, lm.max_length - new_tokens) - length
     mask = settings.pop("attention_mask", torch.ones_like(context))
     settings.setdefault("do_sample", bool(settings.get("temperature")))
     if not settings["do_sample"]:
         settings.pop("temperature", None)
     tokens = lm.model.generate(
-        input_ids=pad(context, (margin, 0), value=filler),
-        attention_mask=pad(mask, (margin, 0)),
+        input_ids=pad(context, (padding, 0), value=pad_token_id),
+        attention_mask=pad(mask, (padding, 0)),
         max_new_tokens=new_tokens,
-        pad_token_id=filler,
+        pad_token_id=pad_token_id,
         use_cache=True,
         ignore_eos=False,  # Lazy mode's default is to write on past the end token.
         lazy_mode=lm.hpu_mode == "lazy",
         hpu_graphs=lm.hpu_mode == "lazy",
         **settings,
     )
-    return tokens[:, margin:].clone()
+    return tokens[:, padding:].clone()

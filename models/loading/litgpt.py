@@ -28,12 +28,12 @@ CACHE = "litgpt-1"
 WEIGHTS = "lit_model.pth"
 LIT_CONFIG = "model_config.yaml"
 # What Transformers reads beside the weights. `*.py` is a model's own code, run only under `trust_remote_code`.
-COMPANIONS = (
+COMPANION_FILES = (
     *("config.json", "generation_config.json", "tokenizer*", "chat_template.*", "special_tokens_map.json"),
     *("added_tokens.json", "vocab.json", "merges.txt", "*.py"),
 )
 # LitGPT's name for a setting, and Transformers'.
-SHAPE = {
+SHAPE_SETTINGS = {
     "n_layer": "num_hidden_layers",
     "n_embd": "hidden_size",
     "n_head": "num_attention_heads",
@@ -54,19 +54,19 @@ def as_transformers(pretrained: T) -> T | str:
         return pretrained
     source = Path(str(pretrained)).expanduser().resolve()
     _require_files(source)
-    slot = cache_folder() / CACHE / digest(str(source))
-    slot.mkdir(parents=True, exist_ok=True)
+    folder = cache_folder() / CACHE / digest(str(source))
+    folder.mkdir(parents=True, exist_ok=True)
     # Ranks and jobs that start together wait for the first one's conversion.
-    with FileLock(slot / "lock"):
+    with FileLock(folder / "lock"):
         stamp = _stamp(source / WEIGHTS)
-        small = {path.name: digest(path.read_bytes()) for path in [source / LIT_CONFIG, *_companions(source)]}
-        target = slot / digest([_weights_hash(source / WEIGHTS, stamp, slot / "weights.json"), small])
+        small = {path.name: digest(path.read_bytes()) for path in [source / LIT_CONFIG, *_companion_files(source)]}
+        target = folder / digest([_weights_hash(source / WEIGHTS, stamp, folder / "weights.json"), small])
         if not target.is_dir():
             log.info("Converting the LitGPT checkpoint %s into %s", source, target)
             # Conversions of this folder's earlier weights, and what a killed one left.
-            for stale in filter(Path.is_dir, list(slot.iterdir())):
+            for stale in filter(Path.is_dir, list(folder.iterdir())):
                 shutil.rmtree(stale)
-            partial = slot / "partial"
+            partial = folder / "partial"
             try:
                 _convert(source, partial)
                 if _stamp(source / WEIGHTS) != stamp:
@@ -90,8 +90,8 @@ def _require_files(source: Path) -> None:
             raise InputError(f"The LitGPT checkpoint {source} has no file {' or '.join(names)}.{remedy}")
 
 
-def _companions(source: Path) -> list[Path]:
-    return [path for pattern in COMPANIONS for path in source.glob(pattern) if path.is_file()]
+def _companion_files(source: Path) -> list[Path]:
+    return [path for pattern in COMPANION_FILES for path in source.glob(pattern) if path.is_file()]
 
 
 def _stamp(path: Path) -> list[int]:
@@ -127,7 +127,7 @@ def _convert(source: Path, target: Path) -> None:
     except (KeyError, ValueError, NotImplementedError) as error:
         raise InputError(f"LitGPT {version('litgpt')} cannot convert {source}: {error!r}.") from error
     weights = _tensors(target / "model.pth")
-    for path in _companions(source):
+    for path in _companion_files(source):
         shutil.copyfile(path, target / path.name)
     # LitGPT trains the output layer apart from the embedding even where the base model ties them. Left as it
     # is, the copied config (and for Gemma the converter) would put the embedding in the trained layer's place.
@@ -140,11 +140,11 @@ def _convert(source: Path, target: Path) -> None:
     views = {name: w.clone() for name, w in weights.items() if w.nbytes != w.untyped_storage().nbytes()}
     save_torch_state_dict(weights | views, target)
     (target / "model.pth").unlink()
-    if problem := _misfit(target, next(iter(weights.values())).dtype):
+    if problem := _weight_mismatch(target, next(iter(weights.values())).dtype):
         raise InputError(f"{source}, as LitGPT {version('litgpt')} converts it, does not fit config.json: {problem}")
 
 
-def _misfit(folder: Path, dtype: "torch.dtype") -> str | None:
+def _weight_mismatch(folder: Path, dtype: "torch.dtype") -> str | None:
     """Transformers fills missing weights at random and drops strange ones, with only a warning.
 
     The converter causes both where it mistakes the family, which it tells by the name: Gemma-2b for Gemma 2.
@@ -184,7 +184,7 @@ def _matching_config(source: Path) -> dict[str, Any]:
     from litgpt import Config
 
     try:
-        ours = Config.from_file(source / LIT_CONFIG)
+        lit_config = Config.from_file(source / LIT_CONFIG)
     except (TypeError, ValueError, AttributeError, AssertionError, yaml.YAMLError) as error:
         raise InputError(f"LitGPT {version('litgpt')} cannot read {source / LIT_CONFIG}: {error}") from error
     try:
@@ -197,10 +197,10 @@ def _matching_config(source: Path) -> dict[str, Any]:
             "Replace the file with that of the text model."
         )
     stated = config | (config.get("rope_parameters") or {})
-    for lit_name, name in SHAPE.items():
-        if stated.get(name) not in (None, getattr(ours, lit_name)):
+    for lit_name, name in SHAPE_SETTINGS.items():
+        if stated.get(name) not in (None, getattr(lit_config, lit_name)):
             raise InputError(
-                f"{source}: {LIT_CONFIG} has {lit_name}={getattr(ours, lit_name)}, but config.json has "
+                f"{source}: {LIT_CONFIG} has {lit_name}={getattr(lit_config, lit_name)}, but config.json has "
                 f"{name}={stated[name]}. Make both describe the model as it was trained."
             )
     return config

@@ -11,14 +11,14 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from lm_eval_ext.models.engine.packing import forwarding
+from lm_eval_ext.models.engine.model_runner import override_forwards
 
-KEPT_BYTES = 128 * 2**20
+MAX_CACHE_BYTES = 128 * 2**20
 # Vision towers that take a batch of tiles and treat each by itself.
-TILED = ("Idefics2VisionTransformer", "Idefics3VisionTransformer", "SmolVLMVisionTransformer")
+TILED_TOWERS = ("Idefics2VisionTransformer", "Idefics3VisionTransformer", "SmolVLMVisionTransformer")
 
 
-class _Reached(Exception):
+class _DecoderReached(Exception):
     """Ends a forward pass at the decoder's door."""
 
 
@@ -47,22 +47,26 @@ def image_features(model: Any, inputs: Mapping[str, Any]) -> torch.Tensor | None
     passed: dict[str, Any] = {}
 
     # A CPU gains nothing from a batch of tiles, whose activations take more memory than a small model.
-    tiled = (it for it in model.modules() if type(it).__name__ in TILED and model.device.type == "cpu")
+    tiled = (it for it in model.modules() if type(it).__name__ in TILED_TOWERS and model.device.type == "cpu")
     towers: dict[torch.nn.Module, Any] = {tower: partial(_tile_by_tile, tower.forward) for tower in tiled}
 
     def intercept(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         passed.update(kwargs, positional=args)
-        raise _Reached
+        raise _DecoderReached
 
-    with decoder.register_forward_pre_hook(intercept, with_kwargs=True), suppress(_Reached), forwarding(towers):
+    with (
+        decoder.register_forward_pre_hook(intercept, with_kwargs=True),
+        suppress(_DecoderReached),
+        override_forwards(towers),
+    ):
         model(**inputs, use_cache=False)
     embeddings, ids = passed.pop("inputs_embeds", None), inputs["input_ids"]
-    if embeddings is None or embeddings.shape[:2] != ids.shape or not _is_plain(passed, ids.shape[1]):
+    if embeddings is None or embeddings.shape[:2] != ids.shape or not _has_only_text_arguments(passed, ids.shape[1]):
         return None
     at_image = ids == token
-    words = model.get_input_embeddings()(ids[~at_image]).to(embeddings)
+    text_embeddings = model.get_input_embeddings()(ids[~at_image]).to(embeddings)
     at_image = at_image.to(embeddings.device)
-    return embeddings[at_image] if at_image.any() and torch.equal(embeddings[~at_image], words) else None
+    return embeddings[at_image] if at_image.any() and torch.equal(embeddings[~at_image], text_embeddings) else None
 
 
 def _tile_by_tile(forward: Callable[..., Any], pixel_values: torch.Tensor, **options: Any) -> Any:
@@ -77,7 +81,7 @@ def _runs_on_embeddings(model: Any) -> bool:
     return "inputs_embeds" in parameters and all(p.default is None for n, p in parameters.items() if "pixel" in n)
 
 
-def _is_plain(passed: dict[str, Any], length: int) -> bool:
+def _has_only_text_arguments(passed: dict[str, Any], length: int) -> bool:
     """Whether the decoder's other arguments are what text alone would give it."""
     plain = {"attention_mask": [1] * length, "position_ids": list(range(length)), "cache_position": list(range(length))}
     return all(
@@ -92,22 +96,22 @@ class FeatureCache:
     """The features of the images that were used last, off the device."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[bytes, torch.Tensor] = OrderedDict()
+        self._features: OrderedDict[bytes, torch.Tensor] = OrderedDict()
         self._bytes = 0
 
-    def get(self, identity: bytes, encode: Callable[[], torch.Tensor]) -> torch.Tensor:
-        if identity not in self._kept:
+    def get(self, image_hash: bytes, encode: Callable[[], torch.Tensor]) -> torch.Tensor:
+        if image_hash not in self._features:
             features = encode().cpu()
             self._bytes += features.nbytes
-            while self._kept and self._bytes > KEPT_BYTES:
-                self._bytes -= self._kept.popitem(last=False)[1].nbytes
-            self._kept[identity] = features
-        self._kept.move_to_end(identity)
-        return self._kept[identity]
+            while self._features and self._bytes > MAX_CACHE_BYTES:
+                self._bytes -= self._features.popitem(last=False)[1].nbytes
+            self._features[image_hash] = features
+        self._features.move_to_end(image_hash)
+        return self._features[image_hash]
 
 
 @contextmanager
-def encoding_once(model: Any) -> Iterator[None]:
+def reuse_image_features(model: Any) -> Iterator[None]:
     """For passes that all show the same images: the vision tower runs in the first one only."""
     # The innermost is the one that a forward pass calls.
     owner = next((m for m in reversed(list(model.modules())) if hasattr(type(m), "get_image_features")), None)
@@ -117,7 +121,7 @@ def encoding_once(model: Any) -> Iterator[None]:
     encode, results = owner.get_image_features, {}
 
     @wraps(encode)  # `generate` reads the signature.
-    def remembered(*args: Any, **kwargs: Any) -> Any:
+    def cached(*args: Any, **kwargs: Any) -> Any:
         # Beam search may pass the images once for each beam.
         shapes = tuple(value.shape for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor))
         if shapes not in results:
@@ -126,7 +130,7 @@ def encoding_once(model: Any) -> Iterator[None]:
 
     # InstructBLIP's features depend on the text.
     if "qformer_input_ids" not in inspect.signature(encode).parameters:
-        owner.get_image_features = remembered
+        owner.get_image_features = cached
     try:
         yield
     finally:

@@ -16,11 +16,11 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models.engine.prompt import Insert, Prompt
+from lm_eval_ext.models.engine.prompt import ImageSpan, TokenPrompt
 from lm_eval_ext.models.engine_lm import EngineLM
-from lm_eval_ext.models.vision import plain as vision_plain
-from lm_eval_ext.models.vision.features import FeatureCache, encoding_once, image_features, image_token_id
-from lm_eval_ext.models.vision.prompts import PLACEHOLDER, Reader, identity
+from lm_eval_ext.models.vision import hf_path
+from lm_eval_ext.models.vision.features import FeatureCache, image_features, image_token_id, reuse_image_features
+from lm_eval_ext.models.vision.prompts import PLACEHOLDER, PromptEncoder, image_hash
 
 
 def _images(request: Instance) -> Sequence[Image]:
@@ -56,17 +56,17 @@ class VisionLM(EngineLM):
         given = {"min_pixels": min_pixels, "max_pixels": max_pixels, "do_image_splitting": do_image_splitting}
         self._processor_arguments = {name: value for name, value in given.items() if value is not None}
         self._image_max_side = image_max_side
-        self._sees = vision
+        self._vision_enabled = vision
         self._features = FeatureCache()
         # Whether the engine can run this model on images. The first image settles it.
-        self._fits: bool | None = None
+        self._engine_supports_images: bool | None = None
         # By `id`, for as long as a call holds the images.
-        self._identities: dict[int, bytes] = {}
+        self._image_hashes: dict[int, bytes] = {}
         super().__init__(*args, **kwargs)
 
     def _get_backend(self, config: Any, backend: str = "default", trust_remote_code: bool | None = False) -> None:
-        self._sees &= _has_vision(config)
-        if self._sees:
+        self._vision_enabled &= _has_vision(config)
+        if self._vision_enabled:
             self.AUTO_MODEL_CLASS = transformers.AutoModelForImageTextToText
             if backend == "default":
                 text = getattr(config, "text_config", config)
@@ -75,13 +75,13 @@ class VisionLM(EngineLM):
 
     def _create_tokenizer(self, pretrained: Any, tokenizer: Any, **kwargs: Any) -> None:
         super()._create_tokenizer(pretrained, tokenizer, **kwargs)
-        if not self._sees:
+        if not self._vision_enabled:
             return
         name = pretrained if isinstance(pretrained, str) else self.model.name_or_path
         place = {key: kwargs[key] for key in ("revision", "subfolder", "trust_remote_code") if kwargs.get(key)}
         try:
             processor = transformers.AutoProcessor.from_pretrained(name, **place, **self._processor_arguments)
-            self._reader = Reader(processor, self._image_max_side)
+            self._encoder = PromptEncoder(processor, self._image_max_side)
         except (ImportError, OSError, ValueError, AttributeError) as error:
             # Text tasks must still run where, for instance, torchvision is absent.
             log.warning("%s will read only text, because its processor cannot be loaded: %s", name, error)
@@ -92,7 +92,11 @@ class VisionLM(EngineLM):
         return self._processor_arguments | ({"image_max_side": self._image_max_side} if self._image_max_side else {})
 
     def describe(self) -> dict[str, Any]:
-        route = {} if self._fits is None else {"images": "engine" if self._fits and self.use_engine else "transformers"}
+        route = (
+            {}
+            if self._engine_supports_images is None
+            else {"images": "engine" if self._engine_supports_images and self.use_engine else "transformers"}
+        )
         return super().describe() | route | self._image_settings()
 
     def fingerprint(self) -> dict[str, Any]:
@@ -108,8 +112,8 @@ class VisionLM(EngineLM):
     def apply_chat_template(self, chat_history: list[dict[str, Any]], add_generation_prompt: bool = True) -> str:
         """For lm-eval's own tasks, which write each image's place into the text."""
         templated = self.MULTIMODAL and self.processor.chat_template
-        shows = any(PLACEHOLDER in turn["content"] for turn in chat_history)
-        if not templated or (self.tokenizer.chat_template and not shows):
+        has_images = any(PLACEHOLDER in turn["content"] for turn in chat_history)
+        if not templated or (self.tokenizer.chat_template and not has_images):
             return super().apply_chat_template(chat_history, add_generation_prompt)
 
         def parts(text: str) -> Iterator[dict[str, str]]:
@@ -126,139 +130,139 @@ class VisionLM(EngineLM):
 
     def prompt_length(self, text: str, images: Sequence[Image]) -> int:
         """In tokens, with those of the images."""
-        if self._engine_takes(text, images):
-            return len(self._reader.spliced(text, images))
-        return self._reader.inputs(text, images)["input_ids"].shape[1]
+        if self._engine_can_run(text, images):
+            return len(self._encoder.token_ids(text, images))
+        return self._encoder.inputs(text, images)["input_ids"].shape[1]
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
-        return self._answer(requests, super().generate_until, disable_tqdm)
+        return self._route(requests, super().generate_until, disable_tqdm)
 
     def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[tuple[float, bool]]:
-        return self._answer(requests, super().loglikelihood, disable_tqdm)
+        return self._route(requests, super().loglikelihood, disable_tqdm)
 
-    def _answer(self, requests: list[Instance], inherited: Callable[..., list[Any]], quiet: bool) -> list[Any]:
+    def _route(self, requests: list[Instance], inherited: Callable[..., list[Any]], disable_tqdm: bool) -> list[Any]:
         first = next(filter(_images, requests), None)
         if first and not self.MULTIMODAL:
             raise InputError("These requests show images, and this model reads only text. Use a vision-language model.")
         try:
-            if first is None or self._engine_takes(first.args[0], _images(first)):
-                return inherited(requests, disable_tqdm=quiet)
-            return self._plain(requests, partial(inherited, disable_tqdm=quiet), quiet)
+            if first is None or self._engine_can_run(first.args[0], _images(first)):
+                return inherited(requests, disable_tqdm=disable_tqdm)
+            return self._run_on_hf_path(requests, partial(inherited, disable_tqdm=disable_tqdm), disable_tqdm)
         finally:
-            self._identities.clear()
+            self._image_hashes.clear()
 
-    def encode_prompt(self, request: Instance) -> Prompt:
+    def encode_prompt(self, request: Instance) -> TokenPrompt:
         if not _images(request):
             return super().encode_prompt(request)
-        return self._prompt(request.args[0], _images(request), self._new_tokens(request))
+        return self._prompt(request.args[0], _images(request), self._max_new_tokens(request))
 
-    def encode_pair(self, request: Instance) -> tuple[Prompt, list[int]]:
+    def encode_pair(self, request: Instance) -> tuple[TokenPrompt, list[int]]:
         if not _images(request):
             return super().encode_pair(request)
-        context, continuation = self._pair(request)
+        context, continuation = self._split_pair(request)
         return self._prompt(context, _images(request), len(continuation) - 1), continuation
 
-    def plain_generate(self, requests: list[Instance]) -> list[str]:
-        return self._plain(requests, super().plain_generate)
+    def _hf_generate_until(self, requests: list[Instance]) -> list[str]:
+        return self._run_on_hf_path(requests, super()._hf_generate_until)
 
-    def plain_loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
-        return self._plain(requests, super().plain_loglikelihood)
+    def _hf_loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
+        return self._run_on_hf_path(requests, super()._hf_loglikelihood)
 
-    def _pair(self, request: Instance) -> tuple[str, list[int]]:
+    def _split_pair(self, request: Instance) -> tuple[str, list[int]]:
         """As lm-eval has it, the context's trailing space belongs to the continuation."""
         context, continuation = request.args[:2]
         return context.rstrip(), self._encode_pair(context, continuation)[1]
 
-    def _new_tokens(self, request: Instance) -> int:
+    def _max_new_tokens(self, request: Instance) -> int:
         return normalize_gen_kwargs(request.args[1], self.max_gen_toks)["max_gen_toks"]
 
-    def _identity(self, image: Image) -> bytes:
-        if id(image) not in self._identities:
-            self._identities[id(image)] = identity(image)
-        return self._identities[id(image)]
+    def _image_hash(self, image: Image) -> bytes:
+        if id(image) not in self._image_hashes:
+            self._image_hashes[id(image)] = image_hash(image)
+        return self._image_hashes[id(image)]
 
-    def _engine_takes(self, text: str, images: Sequence[Image]) -> bool:
-        if self._fits is None:
-            features = self._encode(images[0]) if self.use_engine and self._reader.token else None
-            self._fits = features is not None and self._reader.splices(text, images)
-            if self._fits:
-                self._features.get(identity(images[0]), lambda: features)
+    def _engine_can_run(self, text: str, images: Sequence[Image]) -> bool:
+        if self._engine_supports_images is None:
+            features = self._image_features(images[0]) if self.use_engine and self._encoder.token else None
+            self._engine_supports_images = features is not None and self._encoder.token_ids_are_exact(text, images)
+            if self._engine_supports_images:
+                self._features.get(image_hash(images[0]), lambda: features)
             elif self.use_engine:
                 log.info("The engine cannot run %s on images exactly, so transformers does.", self.config.model_type)
-        return self._fits and self.use_engine
+        return self._engine_supports_images and self.use_engine
 
-    def _encode(self, image: Image) -> torch.Tensor | None:
+    def _image_features(self, image: Image) -> torch.Tensor | None:
         # With a word, so that whatever the model does to the embeddings of text shows too.
         text = f"{PLACEHOLDER} a"
         if self.processor.chat_template:
             text = self.apply_chat_template([{"role": "user", "content": text}])
-        with self._running():
+        with self._inference():
             return image_features(self.model, self._inputs(text, [image]))
 
-    def _prompt(self, text: str, images: Sequence[Image], room: int) -> Prompt:
-        tokens = self._reader.spliced(text, images)
-        self._require_room(len(tokens), room)
+    def _prompt(self, text: str, images: Sequence[Image], max_new_tokens: int) -> TokenPrompt:
+        tokens = self._encoder.token_ids(text, images)
+        self._check_length(len(tokens), max_new_tokens)
         token = image_token_id(self.config)
         positions = [at for at, value in enumerate(tokens) if value == token]
-        inserts = []
+        image_spans = []
         for image in images:
-            count = self._reader.expansion(image.size).count(self.tokenizer.decode([token]))
-            name = self._identity(image)
-            inserts.append(Insert(positions[:count], name, partial(self._embed, image, name, count)))
+            count = self._encoder.expansion(image.size).count(self.tokenizer.decode([token]))
+            name = self._image_hash(image)
+            image_spans.append(ImageSpan(positions[:count], name, partial(self._embed, image, name, count)))
             del positions[:count]
-        return Prompt(tokens, inserts)
+        return TokenPrompt(tokens, image_spans)
 
     def _embed(self, image: Image, name: bytes, count: int) -> torch.Tensor:
         def encode() -> torch.Tensor:
-            features = self._encode(image)
+            features = self._image_features(image)
             if features is None or len(features) != count:
                 raise InputError("The engine cannot place this image's features. Add engine=False to --model_args.")
             return features
 
         return self._features.get(name, encode).to(self.device)
 
-    def _require_room(self, length: int, room: int) -> None:
+    def _check_length(self, length: int, max_new_tokens: int) -> None:
         """Cutting the prompt from the left, as lm-eval does to text, would cut the image."""
-        if length + room * (self.backend == "causal") > self.max_length:
+        if length + max_new_tokens * (self.backend == "causal") > self.max_length:
             raise InputError(
-                f"A prompt of {length} tokens with its images, and {room} more, do not fit the context of "
+                f"A prompt of {length} tokens with its images, and {max_new_tokens} more, do not fit the context of "
                 f"{self.max_length}. Set image_max_side, max_pixels or max_length in --model_args."
             )
 
     def _inputs(self, text: str, images: Sequence[Image]) -> Any:
-        return self._reader.inputs(text, images).to(self.device, self.model.dtype)
+        return self._encoder.inputs(text, images).to(self.device, self.model.dtype)
 
     @contextmanager
-    def _running(self) -> Iterator[None]:
+    def _inference(self) -> Iterator[None]:
         mixed = self.mixed_precision_dtype
         with torch.no_grad(), torch.autocast(self.device.type, mixed, enabled=mixed is not None):
             yield
 
-    def _plain(
-        self, requests: list[Instance], text_only: Callable[[list[Instance]], list[Any]], quiet: bool = False
+    def _run_on_hf_path(
+        self, requests: list[Instance], text_only: Callable[[list[Instance]], list[Any]], disable_tqdm: bool = False
     ) -> list[Any]:
         """One request at a time, with those that show the same images side by side."""
         groups = defaultdict(list)
         for index, request in enumerate(requests):
-            groups[tuple(map(self._identity, _images(request)))].append(index)
+            groups[tuple(map(self._image_hash, _images(request)))].append(index)
         texts = groups.pop((), [])
         results = dict(zip(texts, text_only([requests[index] for index in texts]) if texts else (), strict=True))
-        for indices in tqdm(groups.values(), "Running images", disable=quiet or not groups or self.rank != 0):
+        for indices in tqdm(groups.values(), "Running images", disable=disable_tqdm or not groups or self.rank != 0):
             # A question's options follow one another, and share their inputs.
             inputs = lru_cache(1)(partial(self._inputs, images=_images(requests[indices[0]])))
-            with encoding_once(self.model), self._running():
-                results |= {index: self._plain_one(requests[index], inputs) for index in indices}
+            with reuse_image_features(self.model), self._inference():
+                results |= {index: self._run_one_on_hf_path(requests[index], inputs) for index in indices}
         return [results[index] for index in range(len(requests))]
 
-    def _plain_one(self, request: Instance, inputs: Callable[[str], Any]) -> Any:
+    def _run_one_on_hf_path(self, request: Instance, inputs: Callable[[str], Any]) -> Any:
         result: Any
         if isinstance(request.args[1], str):
-            context, continuation = self._pair(request)
-            self._require_room(inputs(context)["input_ids"].shape[1], len(continuation) - 1)
-            method, result = "loglikelihood", vision_plain.likelihood(self, inputs(context), continuation)
+            context, continuation = self._split_pair(request)
+            self._check_length(inputs(context)["input_ids"].shape[1], len(continuation) - 1)
+            method, result = "loglikelihood", hf_path.loglikelihood(self, inputs(context), continuation)
         else:
             context = request.args[0]
-            self._require_room(inputs(context)["input_ids"].shape[1], self._new_tokens(request))
-            method, result = "generate_until", vision_plain.generate(self, inputs(context), request.args[1])
+            self._check_length(inputs(context)["input_ids"].shape[1], self._max_new_tokens(request))
+            method, result = "generate_until", hf_path.generate(self, inputs(context), request.args[1])
         self.cache_hook.add_partial(method, request.args, result)
         return result

@@ -13,13 +13,13 @@ PLACEHOLDER = "<image>"
 _SIZES_ONLY = {"do_rescale": False, "do_normalize": False, "resample": Image.Resampling.NEAREST}
 
 
-def identity(image: Image.Image) -> bytes:
+def image_hash(image: Image.Image) -> bytes:
     """Equal only for images that a processor cannot tell apart."""
     pixels = image.tobytes()
     return hashlib.sha256(repr((image.mode, image.size, image.getpalette(), image.info)).encode() + pixels).digest()
 
 
-class Reader:
+class PromptEncoder:
     """The checkpoint's processor."""
 
     def __init__(self, processor: Any, max_side: int | None) -> None:
@@ -32,26 +32,26 @@ class Reader:
         """All that the processor gives."""
         from lm_eval.models.utils import resize_image
 
-        text = self._placed(text, len(images))
+        text = self._with_image_tokens(text, len(images))
         if self.max_side:
             images = [resize_image(image, max_dimension=self.max_side) for image in images]
-        settings.setdefault("add_special_tokens", self._needs_opening(text))
+        settings.setdefault("add_special_tokens", self._needs_bos(text))
         return self.processor(text=[text], images=list(images), return_tensors="pt", **settings)
 
-    def spliced(self, text: str, images: Sequence[Image.Image]) -> list[int]:
+    def token_ids(self, text: str, images: Sequence[Image.Image]) -> list[int]:
         """The token ids that `inputs` gives, for a processor that only expands each placeholder by the image's size."""
-        text = self._placed(text, len(images))
+        text = self._with_image_tokens(text, len(images))
         first, *rest = text.split(self.token)
         if len(rest) != len(images):
             raise ValueError(f"A prompt has {len(rest)} of '{self.token}' for {len(images)} images.")
         expanded = "".join(self.expansion(image.size) + after for image, after in zip(images, rest, strict=True))
-        return self.tokenizer.encode(first + expanded, add_special_tokens=self._needs_opening(text))
+        return self.tokenizer.encode(first + expanded, add_special_tokens=self._needs_bos(text))
 
-    def splices(self, text: str, images: Sequence[Image.Image]) -> bool:
+    def token_ids_are_exact(self, text: str, images: Sequence[Image.Image]) -> bool:
         """Whether this is such a processor."""
         expected = self.inputs(text, images)["input_ids"][0].tolist()
         try:
-            return self.spliced(text, images) == expected
+            return self.token_ids(text, images) == expected
         except (TypeError, ValueError, RuntimeError):  # It needs real pixels, or writes its places otherwise.
             return False
 
@@ -59,10 +59,10 @@ class Reader:
         ids = self.inputs(self.token, [Image.new("RGB", size)], add_special_tokens=False, **_SIZES_ONLY)["input_ids"]
         return self.tokenizer.decode(ids[0], skip_special_tokens=False, clean_up_tokenization_spaces=False)
 
-    def _placed(self, text: str, images: int) -> str:
+    def _with_image_tokens(self, text: str, images: int) -> str:
         text = text.replace(PLACEHOLDER, self.token)
         return text if self.token in text or self.processor.chat_template else self.token * images + text
 
-    def _needs_opening(self, text: str) -> bool:
+    def _needs_bos(self, text: str) -> bool:
         """A chat template has often written the opening token already."""
         return not text.startswith(self.tokenizer.bos_token or "\0")

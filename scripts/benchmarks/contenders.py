@@ -35,7 +35,7 @@ def time_model(workload: Workload, arguments: dict[str, Any], batch_size: int | 
     logging.disable(logging.WARNING)
     lm = GaudiHF(**arguments) if batch_size is None else HFLM(**arguments, batch_size=batch_size)
     lm.generate_until(WARM_UP, disable_tqdm=True)
-    before = copy.copy(getattr(lm, "tally", None))
+    before = copy.copy(getattr(lm, "stats", None))
     instances = [Instance(workload.method, {}, request, index) for index, request in enumerate(workload.arguments)]
     began = time.perf_counter()
     answers = getattr(lm, workload.method)(instances, disable_tqdm=True)
@@ -44,15 +44,15 @@ def time_model(workload: Workload, arguments: dict[str, Any], batch_size: int | 
     peak = torch.cuda.max_memory_allocated() if on_cuda else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
     if batch_size is not None:
         return Timing(seconds, answers, peak)
-    tally = lm.tally.since(before)
-    reads = tally.computed_prompt_tokens if workload.method == "loglikelihood_rolling" else tally.generated_tokens
-    floor = _floor(lm.model, tally.computed_prompt_tokens + tally.generated_tokens, reads)
-    tokens = f"{tally.prompt_tokens:,} / {tally.computed_prompt_tokens:,} / {tally.generated_tokens:,}"
+    stats = lm.stats.since(before)
+    num_logits = stats.computed_prompt_tokens if workload.method == "loglikelihood_rolling" else stats.generated_tokens
+    floor = _floor(lm.model, stats.computed_prompt_tokens + stats.generated_tokens, num_logits)
+    tokens = f"{stats.prompt_tokens:,} / {stats.computed_prompt_tokens:,} / {stats.generated_tokens:,}"
     return Timing(seconds, answers, peak, floor, tokens)
 
 
 @torch.no_grad()
-def _floor(model: Any, tokens: int, reads: int) -> float:
+def _floor(model: Any, tokens: int, num_logits: int) -> float:
     """The linear layers' arithmetic, at the best rate that the largest of them reaches on 1,024 rows."""
     head = model.get_output_embeddings()
     layers = [it for it in model.modules() if isinstance(it, torch.nn.Linear) and it is not head]
@@ -64,7 +64,7 @@ def _floor(model: Any, tokens: int, reads: int) -> float:
         began = time.perf_counter()
         forward(rows)[0, 0].item()
         best = min(best, time.perf_counter() - began)
-    products = tokens * sum(it.weight.numel() for it in layers) + reads * head.weight.numel()
+    products = tokens * sum(it.weight.numel() for it in layers) + num_logits * head.weight.numel()
     return products * best / (1024 * largest.weight.numel())
 
 

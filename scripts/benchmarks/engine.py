@@ -36,8 +36,10 @@ def main(argv: list[str]) -> int:
     for name in options.workloads:
         for times in options.scale:
             workload = workloads.scaled(workloads.build(name, tokenizer), times)
-            ours = _apart(workload, arguments, None)
-            peers = {f"hf, batch {size}": _apart(workload, arguments, size) for size in options.batch_sizes}
+            ours = _time_in_new_process(workload, arguments, None)
+            peers = {
+                f"hf, batch {size}": _time_in_new_process(workload, arguments, size) for size in options.batch_sizes
+            }
             best = min(peers, key=lambda peer: peers[peer].seconds, default=None)
             differs |= any(_same(ours, peer) < len(ours.answers) for peer in peers.values())
             for url in options.servers:
@@ -49,7 +51,7 @@ def main(argv: list[str]) -> int:
     return int(differs and options.dtype == "float32")
 
 
-def _apart(workload: workloads.Workload, arguments: dict[str, Any], batch_size: int | None) -> Timing:
+def _time_in_new_process(workload: workloads.Workload, arguments: dict[str, Any], batch_size: int | None) -> Timing:
     context = get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.contenders"])
     with ProcessPoolExecutor(1, context) as process:

@@ -29,3 +29,11 @@ def no_loading(monkeypatch):
     from lm_eval.models.huggingface import HFLM
 
     return lambda: monkeypatch.setattr(HFLM, "_create_model", lambda *_, **__: pytest.fail("the weights were loaded"))
+
+
+@pytest.fixture
+def peft(monkeypatch):
+    """Without its torchao support, which in the oldest peft cannot import the newest torchao."""
+    module = pytest.importorskip("peft")
+    monkeypatch.setattr("peft.tuners.lora.torchao.is_torchao_available", lambda: False)
+    return module

@@ -40,7 +40,7 @@ def test_the_default_model_is_named_and_its_commit_needs_no_network(caplog, monk
 )
 @pytest.mark.parametrize("asked", [None, "cuda:0", "auto"])
 def test_gaudi_comes_before_cuda_and_the_cpu(monkeypatch, present, chosen, asked):
-    monkeypatch.setattr(device, "count", lambda kind: int(kind in present))
+    monkeypatch.setattr(device, "device_count", lambda kind: int(kind in present))
     assert device.choose(asked).type == chosen
     assert device.choose("CPU").type == "cpu"
 
@@ -87,7 +87,7 @@ def test_a_checkpoint_s_files_are_its_configuration_and_every_shard():
 
 
 def test_two_gaudi_cards_in_one_process_are_refused(monkeypatch):
-    monkeypatch.setattr(device, "count", lambda kind: 8)
+    monkeypatch.setattr(device, "device_count", lambda kind: 8)
     assert device.choose("cuda:3") == torch.device("cuda", 3)
     with pytest.raises(InputError, match="HABANA_VISIBLE_MODULES=3"):
         device.choose("hpu:3")

@@ -10,19 +10,19 @@ def check(asked: str | None, hpu_mode: str | None) -> Iterator[Finding]:
     mode = environment.set_gaudi_environment(hpu_mode)
     import torch
 
-    from lm_eval_ext.models import device as devices
+    from lm_eval_ext.models.device import choose, device_count, device_name, total_memory
 
     for kind in ("hpu", "cuda", "cpu"):
-        if count := devices.count(kind):
+        if count := device_count(kind):
             first = torch.device(kind)
-            size = f"{devices.memory(first) / 2**30:.0f} GiB"
-            cards = f"{count} x {devices.name(first)}, {size} each"
+            size = f"{total_memory(first) / 2**30:.0f} GiB"
+            cards = f"{count} x {device_name(first)}, {size} each"
             yield Finding("ok", f"{kind}: {f'{torch.get_num_threads()} threads, {size}' if kind == 'cpu' else cards}")
-    if environment.has_bridge() and not devices.count("hpu"):
+    if environment.has_bridge() and not device_count("hpu"):
         yield Finding(
             "FAIL",
             "Intel's PyTorch bridge is installed, but it sees no card. "
             "Create the container with --runtime=habana and HABANA_VISIBLE_DEVICES=all.",
         )
-    chosen = devices.choose(asked)
+    chosen = choose(asked)
     yield Finding("ok", f"gaudi_hf will run on {chosen}" + (f", in {mode} mode" if chosen.type == "hpu" else ""))

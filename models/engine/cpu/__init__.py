@@ -10,17 +10,17 @@ import torch
 from torch import Tensor
 
 from lm_eval_ext.logs import log
-from lm_eval_ext.models.engine.pool import Pool
-from lm_eval_ext.models.engine.tree import Tree
+from lm_eval_ext.models.engine.attention.prefix_tree import PrefixTree
+from lm_eval_ext.models.engine.kv_cache import KVCache
 
 
 def has_avx() -> bool:
     return torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def has_matrix_units(pool: Pool) -> bool:
+def has_amx(kv_cache: KVCache) -> bool:
     """Intel's AMX, which torch's own attention uses for bfloat16 and the kernel does not."""
-    return pool.layers[0].dtype == torch.bfloat16 and getattr(torch.cpu, "_is_amx_tile_supported", bool)()
+    return kv_cache.layers[0].dtype == torch.bfloat16 and getattr(torch.cpu, "_is_amx_tile_supported", bool)()
 
 
 def reuse_freed_memory() -> None:
@@ -31,18 +31,18 @@ def reuse_freed_memory() -> None:
     torch.empty(31 << 20, dtype=torch.uint8)
 
 
-def kernels() -> ModuleType | None:
+def load_kernels() -> ModuleType | None:
     """`launch`, where it can run. It borrows torch's OpenMP threads."""
     if not (has_avx() and sys.platform == "linux" and hasattr(ctypes.CDLL(None), "GOMP_parallel")):
         return None
     try:
-        from lm_eval_ext.models.engine.cpu import launch
+        from lm_eval_ext.models.engine.cpu import kernels
     except ImportError as error:  # As after an upgrade of NumPy beyond what numba allows.
         log.warning(f"The engine goes on without its CPU kernels, because numba does not load: {error}")
         return None
-    return launch
+    return kernels
 
 
-def attention_kernel(pool: Pool) -> Callable[[Tree, int, Tensor], Tensor] | None:
-    launch = kernels() if pool.device.type == "cpu" else None
-    return partial(launch.attend, pool) if launch and all(map(launch.fits, pool.layers)) else None
+def attention_kernel(kv_cache: KVCache) -> Callable[[PrefixTree, int, Tensor], Tensor] | None:
+    kernels = load_kernels() if kv_cache.device.type == "cpu" else None
+    return partial(kernels.attend, kv_cache) if kernels and all(map(kernels.supports, kv_cache.layers)) else None

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lm_eval_ext.models.engine import attention
-from lm_eval_ext.models.engine.cpu import has_avx, kernels
-from lm_eval_ext.models.engine.packing import Forwards
+from lm_eval_ext.models.engine.attention import interface
+from lm_eval_ext.models.engine.cpu import has_avx, load_kernels
+from lm_eval_ext.models.engine.model_runner import ForwardOverrides
 
 # Classes that compute what the functions here do, with nothing added. The trial at start-up checks that.
 FAMILIES = re.compile(r"(?:Llama|Mistral|Qwen2|Qwen3|SmolLM3|Granite)(MLP|RMSNorm|Attention)")
@@ -18,7 +18,7 @@ FAMILIES = re.compile(r"(?:Llama|Mistral|Qwen2|Qwen3|SmolLM3|Granite)(MLP|RMSNor
 CALL_COST, WORTH_PACKING = 64, 768
 
 
-class _Linear:
+class _PrepackedLinear:
     """Copies its weight into oneDNN's own layout once it has had enough work to pay for that."""
 
     def __init__(self, module: torch.nn.Linear) -> None:
@@ -32,7 +32,7 @@ class _Linear:
         return torch.ops.mkldnn._linear_pointwise.default(inputs, self._weight, self._bias, activation, [], "")
 
 
-def _gated(gate: _Linear, up: _Linear, down: _Linear, inputs: Tensor) -> Tensor:
+def _gated_mlp(gate: _PrepackedLinear, up: _PrepackedLinear, down: _PrepackedLinear, inputs: Tensor) -> Tensor:
     return down(gate(inputs, "swish").mul_(up(inputs)))
 
 
@@ -44,37 +44,37 @@ def _attention(
     if hasattr(module, "q_norm"):
         query, key = module.q_norm(query), module.k_norm(key)
     query, key = (rotate(it, *position_embeddings).transpose(1, 2) for it in (query, key))
-    output, _ = attention.dispatch(module, query, key, value.transpose(1, 2), None)
+    output, _ = interface.dispatch(module, query, key, value.transpose(1, 2), None)
     return module.o_proj(output.flatten(2)), None
 
 
 @torch.no_grad()
-def prepack(model: torch.nn.Module) -> Forwards:
+def prepack(model: torch.nn.Module) -> ForwardOverrides:
     """Forwards for the stock layers. Those of linear layers keep a copy of their weights."""
     if not (torch.backends.mkldnn.is_available() and has_avx()):
         return {}
-    forwards: Forwards = {}
-    launch = kernels()
+    forwards: ForwardOverrides = {}
+    kernels = load_kernels()
     # Children first: a layer is replaced only if all its parts that have weights are.
     for module in filter(_is_stock, reversed([*model.modules()])):
         parts = {name: forwards.get(part) for name, part in module.named_children() if [*part.parameters()]}
-        if all(parts.values()) and (forward := _forward(module, parts, launch)):
+        if all(parts.values()) and (forward := _fast_forward(module, parts, kernels)):
             forwards[module] = forward
     return forwards
 
 
-def _forward(module: Any, parts: dict[str, Any], launch: Any) -> Callable[..., Any] | None:
+def _fast_forward(module: Any, parts: dict[str, Any], kernels: Any) -> Callable[..., Any] | None:
     kind = type(module)
     found = kind.__module__.startswith("transformers.models.") and FAMILIES.fullmatch(kind.__name__)
     role = found[1] if found else None
     if kind is torch.nn.Linear:
-        return _Linear(module)
+        return _PrepackedLinear(module)
     if role == "MLP" and type(module.act_fn).__name__ in ("SiLU", "SiLUActivation"):
-        return partial(_gated, parts["gate_proj"], parts["up_proj"], parts["down_proj"])
-    if role == "RMSNorm" and launch and len(module.weight) % launch.LANES == 0:
-        return partial(launch.rms_norm, module.weight, module.variance_epsilon)
-    if role == "Attention" and launch and module.head_dim % (2 * launch.LANES) == 0:
-        return partial(_attention, module, launch.rotate) if getattr(module, "use_rope", True) else None
+        return partial(_gated_mlp, parts["gate_proj"], parts["up_proj"], parts["down_proj"])
+    if role == "RMSNorm" and kernels and len(module.weight) % kernels.LANES == 0:
+        return partial(kernels.rms_norm, module.weight, module.variance_epsilon)
+    if role == "Attention" and kernels and module.head_dim % (2 * kernels.LANES) == 0:
+        return partial(_attention, module, kernels.rotate) if getattr(module, "use_rope", True) else None
     return None
 
 

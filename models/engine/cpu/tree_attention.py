@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from lm_eval_ext.models.engine.cpu.lanes import (
+from lm_eval_ext.models.engine.attention.prefix_tree import EDGE
+from lm_eval_ext.models.engine.cpu.simd import (
     LANES,
     add_product,
     array_at,
     exp2,
+    fetch_and_increment,
     if_less,
     inline,
     load,
@@ -22,12 +24,12 @@ from lm_eval_ext.models.engine.cpu.lanes import (
     splat,
     store,
     store_two,
-    take_turn,
 )
-from lm_eval_ext.models.engine.tree import EDGE
 
-_INTEGERS = "query keys values output turn positions edges slots rows edge_count heads group tile window"
-CALL = np.dtype([*((name, np.int64) for name in _INTEGERS.split()), ("scale", np.float64), ("softcap", np.float64)])
+_INTEGERS = "query keys values output next_task positions edges slots rows edge_count heads group tile window"
+ARGUMENTS = np.dtype(
+    [*((name, np.int64) for name in _INTEGERS.split()), ("scale", np.float64), ("softcap", np.float64)]
+)
 BLOCK = 32
 LOG2_E = 1.4426950408889634
 
@@ -37,31 +39,35 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
     word, stored_key, pack = (np.uint32, np.uint32, 2) if paired else (np.float32, stored, 1)
     key_words, value_words = key_width // pack, value_width // pack
 
-    def work(address: Any) -> None:
-        call = carray(address, 1, CALL)[0]
+    def kernel(address: Any) -> None:
+        call = carray(address, 1, ARGUMENTS)[0]
         query, output = array_at(call.query, word), array_at(call.output, word)
-        pool_keys, pool_values = array_at(call.keys, stored_key), array_at(call.values, stored)
+        cache_keys, cache_values = array_at(call.keys, stored_key), array_at(call.values, stored)
         positions, slots = array_at(call.positions, np.int64), array_at(call.slots, np.int64)
         heads, group, tiles = call.heads, call.group, -(-call.rows // call.tile)
         # A tile's lines are this far apart: an odd number of vectors spreads them over the cache.
         pitch = (call.tile * group // LANES + 2 | 1) * LANES
         queries, sums = _aligned(max(key_words, value_words) * pitch, word), _aligned(value_width * pitch, np.float32)
-        places, tops, totals = _aligned(pitch, np.float32), _aligned(pitch, np.float32), _aligned(pitch, np.float32)
+        lane_positions, maxima, totals = (
+            _aligned(pitch, np.float32),
+            _aligned(pitch, np.float32),
+            _aligned(pitch, np.float32),
+        )
         keys, values = _aligned(BLOCK * key_words, word), _aligned(BLOCK * value_words, word)
-        scores, shares = _aligned((BLOCK + 1) * LANES, np.float32), _aligned(BLOCK * LANES, word)
-        numbers = _aligned(pitch, np.float32)
+        scores, weights = _aligned((BLOCK + 1) * LANES, np.float32), _aligned(BLOCK * LANES, word)
+        lane_ids = _aligned(pitch, np.float32)
         for lane in range(pitch):
-            numbers[lane] = lane
+            lane_ids[lane] = lane
         while True:
-            turn = take_turn(array_at(call.turn, np.int64))
-            if turn >= tiles * heads:
+            task = fetch_and_increment(array_at(call.next_task, np.int64))
+            if task >= tiles * heads:
                 return
-            head, low = turn % heads, turn // heads * call.tile
+            head, low = task % heads, task // heads * call.tile
             high = min(low + call.tile, call.rows)
             for lane in range((high - low) * group):
                 line = ((low + lane // group) * heads + head) * group + lane % group
                 _copy(query, line * key_words, 1, queries, lane, pitch, key_words)
-                places[lane], tops[lane], totals[lane] = positions[low + lane // group], -1e30, 0
+                lane_positions[lane], maxima[lane], totals[lane] = positions[low + lane // group], -1e30, 0
             sums[:] = 0
             for edge in array_at(call.edges, EDGE)[: call.edge_count]:
                 first, last = max(edge.low, low), min(edge.high, high)
@@ -71,23 +77,23 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
                 start, end, limit = max(start, edge.start), min(end, edge.end), splat((last - low) * group)
                 for block in range(start, end, BLOCK):
                     ahead, count = slots[edge.base + block : edge.base + end], min(BLOCK, end - block)
-                    _fetch_keys(pool_keys[head * key_words :], heads, key_words, ahead, keys)
-                    _fetch_values(pool_values[head * value_width :], heads, value_width, ahead, values)
+                    _fetch_keys(cache_keys[head * key_words :], heads, key_words, ahead, keys)
+                    _fetch_values(cache_values[head * value_width :], heads, value_width, ahead, values)
                     for lane in range((first - low) * group, (last - low) * group, LANES):
                         for key in range(0, count, 8):
                             found = _product(keys[key * key_words :], key_words, 1, queries[lane:], pitch, key_words)
                             for at in range(8):
                                 store(scores, (key + at) * LANES, found[at])
                         # The last vector may reach into the lanes of rows that are not behind this edge.
-                        number = load(numbers, lane)
-                        distance = if_less(number, limit, load(places, lane) - splat(block), splat(-1))
-                        fade = _softmax(scores, count, distance, call, tops[lane:], totals[lane:], shares)
+                        lane_id = load(lane_ids, lane)
+                        distance = if_less(lane_id, limit, load(lane_positions, lane) - splat(block), splat(-1))
+                        rescale = _softmax(scores, count, distance, call, maxima[lane:], totals[lane:], weights)
                         for column in range(0, value_width, 8):
-                            found = _product(values[column:], 1, value_width, shares, LANES, (count - 1) // pack + 1)
+                            found = _product(values[column:], 1, value_width, weights, LANES, (count - 1) // pack + 1)
                             for at in range(8):
                                 line = (column + at) * pitch + lane
                                 old = load(sums, line)
-                                store(sums, line, if_less(number, limit, old * fade + found[at], old))
+                                store(sums, line, if_less(lane_id, limit, old * rescale + found[at], old))
             # The queries are done with, and their room takes the results.
             for lane in range(0, (high - low) * group, LANES):
                 factor = splat(1) / load(totals, lane)
@@ -98,34 +104,34 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
                 line = ((low + lane // group) * heads + head) * group + lane % group
                 _copy(queries, lane, pitch, output, line * value_words, 1, value_words)
 
-    return work
+    return kernel
 
 
 @inline
-def _softmax(scores: Any, count: int, distance: Any, call: Any, tops: Any, totals: Any, shares: Any) -> Any:
+def _softmax(scores: Any, count: int, distance: Any, call: Any, maxima: Any, totals: Any, weights: Any) -> Any:
     """Take a block's scores into the running maxima and totals. Returns the factor for what was summed before."""
-    before = top = load(tops, 0)
+    before = top = load(maxima, 0)
     scale, window, hidden = splat(call.scale * LOG2_E), splat(call.window), splat(-np.inf)
     if call.softcap:
         scale, steep = splat(call.softcap * LOG2_E), splat(2 * LOG2_E * call.scale / call.softcap)
         for at in range(0, count * LANES, LANES):
             power = load(scores, at) * steep
-            grown = exp2(if_less(splat(64), power, splat(64), power))
-            store(scores, at, (grown - splat(1)) / (grown + splat(1)))  # tanh
+            exponential = exp2(if_less(splat(64), power, splat(64), power))
+            store(scores, at, (exponential - splat(1)) / (exponential + splat(1)))  # tanh
     for at in range(0, count * LANES, LANES):
         score = if_less(distance, splat(0), hidden, if_less(distance, window, load(scores, at) * scale, hidden))
         store(scores, at, score)
         top, distance = if_less(top, score, score, top), distance - splat(1)
     store(scores, count * LANES, hidden)
-    fade = exp2(before - top)
-    total = load(totals, 0) * fade
+    rescale = exp2(before - top)
+    total = load(totals, 0) * rescale
     for key in range(0, count, 2):
         even, odd = exp2(load(scores, key * LANES) - top), exp2(load(scores, (key + 1) * LANES) - top)
-        store_two(shares, key, LANES, 0, even, odd)
+        store_two(weights, key, LANES, 0, even, odd)
         total = total + (even + odd)
-    store(tops, 0, top)
+    store(maxima, 0, top)
     store(totals, 0, total)
-    return fade
+    return rescale
 
 
 @inline
@@ -142,24 +148,24 @@ def _product(left: Any, line: int, step: int, right: Any, pitch: int, depth: int
 
 
 @inline
-def _fetch_keys(pool: Any, heads: int, width: int, slots: Any, keys: Any) -> None:
+def _fetch_keys(kv_cache: Any, heads: int, width: int, slots: Any, keys: Any) -> None:
     """Copy the first block of `slots`, and ask memory for the next."""
     for key in range(min(BLOCK, len(slots))):
         line, later = slots[key] * heads * width, slots[min(key + BLOCK, len(slots) - 1)] * heads * width
         for column in range(0, width, LANES):
-            prefetch(pool, later + column)
-            store(keys, key * width + column, load(pool, line + column))
+            prefetch(kv_cache, later + column)
+            store(keys, key * width + column, load(kv_cache, line + column))
 
 
 @inline
-def _fetch_values(pool: Any, heads: int, width: int, slots: Any, values: Any) -> None:
+def _fetch_values(kv_cache: Any, heads: int, width: int, slots: Any, values: Any) -> None:
     last = len(slots) - 1
     for key in range(0, min(BLOCK, len(slots)), 2):
         even, odd = slots[key] * heads * width, slots[min(key + 1, last)] * heads * width
         for column in range(0, width, LANES):
-            prefetch(pool, slots[min(key + BLOCK, last)] * heads * width + column)
-            prefetch(pool, slots[min(key + BLOCK + 1, last)] * heads * width + column)
-            store_two(values, key, width, column, load(pool, even + column), load(pool, odd + column))
+            prefetch(kv_cache, slots[min(key + BLOCK, last)] * heads * width + column)
+            prefetch(kv_cache, slots[min(key + BLOCK + 1, last)] * heads * width + column)
+            store_two(values, key, width, column, load(kv_cache, even + column), load(kv_cache, odd + column))
 
 
 @inline

@@ -19,9 +19,9 @@ def mapped_files(tensors):
 
 
 class Watched(GaudiHF):
-    def _place(self):
+    def _shard_quantize_and_move(self):
         self.before_splitting = mapped_files(list(self.model.parameters()))
-        super()._place()
+        super()._shard_quantize_and_move()
 
 
 def observe(arguments):

@@ -12,7 +12,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from lm_eval.models.huggingface import HFLM
 
-from lm_eval_ext.models.engine import cpu, tiles
+from lm_eval_ext.models.engine import cpu
+from lm_eval_ext.models.engine.attention import tiled
 from lm_eval_ext.models.engine_lm import EngineLM
 from support.engine_models import (
     MAX_LENGTH,
@@ -47,16 +48,16 @@ def models(shape):
     model = random_model(shape)
     ours = [engine_lm(model, layout=layout, cache_tokens=256) for layout in ("exact", "static", "exact")]
     with mock.patch.object(cpu, "attention_kernel", return_value=None):
-        ours[-1]._started()
+        ours[-1]._ensure_engine()
     return reference_lm(model), ours
 
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     """So that short prompts are cut up too."""
-    monkeypatch.setattr(tiles, "FEW_ROWS", 8)
-    monkeypatch.setattr(tiles, "ROWS", 20)
-    monkeypatch.setattr(tiles, "CPU_AREA", 4000)
+    monkeypatch.setattr(tiled, "MIN_ROWS", 8)
+    monkeypatch.setattr(tiled, "MAX_ROWS", 20)
+    monkeypatch.setattr(tiled, "CPU_AREA", 4000)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -71,7 +72,7 @@ def test_random_prefix_trees_give_hfs_results_in_both_layouts(shape, prompts, st
     replies, scores = generate(reference, requests), score(reference, pairs)
     totals = reference.loglikelihood_rolling(texts)
     for lm in ours:
-        engine = lm._started()
+        engine = lm._ensure_engine()
         engine.limits = dataclasses.replace(engine.limits, tokens=step, reads=step // 2)
         assert generate(lm, requests) == replies
         assert_same_scores(score(lm, pairs), scores)
@@ -111,11 +112,11 @@ def test_half_precision_is_as_close_to_float32_as_in_hf_even_where_scores_are_hu
 @pytest.mark.parametrize("step", [16, 128])
 def test_a_request_that_overflows_spoils_none_that_shares_its_step_or_its_prefix(way, step, monkeypatch, caplog):
     if way == "tiles":
-        monkeypatch.setattr(cpu, "attention_kernel", lambda pool: None)
+        monkeypatch.setattr(cpu, "attention_kernel", lambda kv_cache: None)
     model = random_model(num_hidden_layers=3)
     lm, reference = engine_lm(model, layout="static" if way == "static" else "exact"), reference_lm(model)
     model.get_input_embeddings().weight.data[lm.tok_encode("#")] = torch.inf
-    engine = lm._started()
+    engine = lm._ensure_engine()
     engine.limits = dataclasses.replace(engine.limits, tokens=step)
     broken, sound = "abc" * 20 + "#ab" * 9, [*("abc" * 20 + tail for tail in ("a", "bcab", "cc")), "cb" * 16]
     scores = score(lm, [(prompt, "ab") for prompt in (broken, *sound)])

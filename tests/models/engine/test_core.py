@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.engine import budget, cpu, exact
-from lm_eval_ext.models.engine.pool import Pool
-from lm_eval_ext.models.engine.prompt import Insert, Prompt
+from lm_eval_ext.models.engine import cpu, exact_layout, memory
+from lm_eval_ext.models.engine.kv_cache import KVCache
+from lm_eval_ext.models.engine.prompt import ImageSpan, TokenPrompt
 from lm_eval_ext.models.engine_lm import EngineLM
 from support.engine_models import assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
@@ -28,41 +28,41 @@ def test_a_shared_prefix_is_computed_once_and_the_saving_is_logged(model, caplog
     lm = engine_lm(model)
     with caplog.at_level(logging.INFO, "lm_eval.ext"):
         generate(lm, ["h" * 50 + letter * 10 for letter in "abcd"])
-    assert lm.tally.computed_prompt_tokens == 50 + 4 * 10
+    assert lm.stats.computed_prompt_tokens == 50 + 4 * 10
     assert "reused 150 of 240 prompt tokens" in caplog.text
 
 
 def test_the_next_turn_of_a_dialogue_computes_only_what_is_new(model):
     lm, prompts = engine_lm(model), distinct(3, 60)
     turns = [f"{prompt}{reply}more" for prompt, reply in zip(prompts, generate(lm, prompts), strict=True)]
-    before = lm.tally.computed_prompt_tokens
+    before = lm.stats.computed_prompt_tokens
     assert generate(lm, turns) == generate(reference_lm(model), turns)
-    assert lm.tally.computed_prompt_tokens - before == 3 * len(".more")
+    assert lm.stats.computed_prompt_tokens - before == 3 * len(".more")
 
 
-def test_the_pool_grows_for_dialogues_and_not_with_the_number_of_requests(model, monkeypatch):
-    monkeypatch.setattr(budget, "usual_slots", lambda device, static: 512)
-    monkeypatch.setattr(budget, "FEW_SLOTS", 64)
+def test_the_kv_cache_grows_for_dialogues_and_not_with_the_number_of_requests(model, monkeypatch):
+    monkeypatch.setattr(memory, "default_slots", lambda device, static: 512)
+    monkeypatch.setattr(memory, "MIN_SLOTS", 64)
     lm, prompts = engine_lm(model), distinct(100, 64)
     generate(lm, prompts[:2], max_gen_toks=1)
-    assert lm._engine._pool.size == 256
+    assert lm._engine._kv_cache.size == 256
     lm.release()
     generate(lm, prompts, max_gen_toks=1)
-    assert lm._engine._pool.size == 512
+    assert lm._engine._kv_cache.size == 512
     generate(lm, [prompt + "next" for prompt in prompts], max_gen_toks=1)
-    before = lm.tally.computed_prompt_tokens
+    before = lm.stats.computed_prompt_tokens
     generate(lm, [prompt + "next, last" for prompt in prompts], max_gen_toks=1)
-    assert lm.tally.computed_prompt_tokens - before == 100 * len(", last")
+    assert lm.stats.computed_prompt_tokens - before == 100 * len(", last")
 
 
-def test_scoring_ten_times_the_requests_takes_the_same_pool_and_still_computes_each_prefix_once(model):
+def test_scoring_ten_times_the_requests_takes_the_same_kv_cache_and_still_computes_each_prefix_once(model):
     sizes = []
     for groups in (15, 150):
         lm = engine_lm(model)
         score(lm, [(head + tail * 9, "z") for head in distinct(groups, 60) for tail in "abc"])
-        assert lm.tally.computed_prompt_tokens <= groups * (60 + 3 * 9)
-        sizes.append(lm._engine._pool.size)
-    assert sizes == [budget.FEW_SLOTS] * 2
+        assert lm.stats.computed_prompt_tokens <= groups * (60 + 3 * 9)
+        sizes.append(lm._engine._kv_cache.size)
+    assert sizes == [memory.MIN_SLOTS] * 2
 
 
 def test_weights_are_copied_once_and_only_for_work_that_pays_for_it(model, monkeypatch):
@@ -75,19 +75,19 @@ def test_weights_are_copied_once_and_only_for_work_that_pays_for_it(model, monke
     assert copies.call_count == sum(isinstance(module, torch.nn.Linear) for module in model.modules()) * cpu.has_avx()
 
 
-def test_a_processor_with_matrix_units_gives_long_runs_to_torch_and_replies_to_the_kernel(model, monkeypatch):
-    tiled = Mock(wraps=exact.Tiles)
-    monkeypatch.setattr(exact, "Tiles", tiled)
-    monkeypatch.setattr(cpu, "has_matrix_units", lambda pool: True)
+def test_a_processor_with_matrix_units_gives_long_chunks_to_torch_and_replies_to_the_kernel(model, monkeypatch):
+    tiled = Mock(wraps=exact_layout.TiledAttention)
+    monkeypatch.setattr(exact_layout, "TiledAttention", tiled)
+    monkeypatch.setattr(cpu, "has_amx", lambda kv_cache: True)
     lm, prompts = engine_lm(model), distinct(2, 80)
-    if not cpu.attention_kernel(lm._started()._pool):
+    if not cpu.attention_kernel(lm._ensure_engine()._kv_cache):
         pytest.skip("no kernel")
     assert generate(lm, prompts) == generate(reference_lm(model), prompts)
     assert tiled.call_count == 1
 
 
 @pytest.mark.parametrize("layout", ["exact", "static"])
-def test_replies_that_outgrow_the_pool_wait_and_go_on(model, layout):
+def test_replies_that_outgrow_the_kv_cache_are_preempted_and_resume(model, layout):
     prompts = distinct(6, 8)
     replies = generate(engine_lm(model, layout=layout, cache_tokens=200), prompts, max_gen_toks=80)
     assert replies == generate(reference_lm(model, batch_size=6), prompts, max_gen_toks=80)
@@ -114,17 +114,17 @@ def test_running_out_of_memory_shrinks_the_step_and_goes_on(model, caplog):
 def test_too_little_memory_for_one_token_is_a_clear_error(model, monkeypatch):
     lm = engine_lm(model)
     generate(lm, ["a"])
-    monkeypatch.setattr(Pool, "write", Mock(side_effect=MemoryError))
+    monkeypatch.setattr(KVCache, "write", Mock(side_effect=MemoryError))
     with pytest.raises(InputError, match="too little memory"):
         generate(lm, ["b"])
 
 
 def test_weights_are_not_copied_when_little_memory_is_free(model, monkeypatch):
-    free = SimpleNamespace(total=64 << 30, available=budget.weight_bytes(model))
-    monkeypatch.setattr(budget.psutil, "virtual_memory", lambda: free)
+    free = SimpleNamespace(total=64 << 30, available=memory.weight_bytes(model))
+    monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: free)
     lm = engine_lm(model)
     assert generate(lm, ["abc"]) == generate(reference_lm(model), ["abc"])
-    assert not lm._engine._forwards and lm._engine._pool.size == 1024
+    assert not lm._engine._forward_overrides and lm._engine._kv_cache.size == 1024
 
 
 def test_the_model_is_as_before_once_a_call_ends(model):
@@ -155,11 +155,11 @@ def test_the_static_layout_compiles_a_few_graphs_and_none_for_other_lengths(mode
 
 
 @pytest.mark.parametrize("layout", ["exact", "static"])
-def test_pictures_share_a_prefix_only_with_themselves_and_are_embedded_once(model, layout):
-    """A picture here is the embedding of a word, so that `hf` can read the same input as text."""
+def test_images_share_a_prefix_only_with_themselves_and_are_embedded_once(model, layout):
+    """An image here is the embedding of a word, so that `hf` can read the same input as text."""
     embedded = []
 
-    class Seeing(EngineLM):
+    class WithImages(EngineLM):
         def encode_prompt(self, request):
             word = request.args[0][3:8]
 
@@ -168,10 +168,10 @@ def test_pictures_share_a_prefix_only_with_themselves_and_are_embedded_once(mode
                 return model.get_input_embeddings()(torch.tensor(self.tok_encode(word)))
 
             tokens = self.tok_encode(request.args[0].replace(word, "#####"))
-            return Prompt(tokens, [Insert(range(3, 8), word.encode(), embed)])
+            return TokenPrompt(tokens, [ImageSpan(range(3, 8), word.encode(), embed)])
 
     prompts = [f"in {word} is {question}" for word in ("apple", "grape") for question in ("what", "who")]
-    assert generate(engine_lm(model, Seeing, layout=layout), prompts) == generate(reference_lm(model), prompts)
+    assert generate(engine_lm(model, WithImages, layout=layout), prompts) == generate(reference_lm(model), prompts)
     assert sorted(embedded) == ["apple", "grape"]
 
 
@@ -212,8 +212,8 @@ def test_a_model_that_changes_between_calls_gets_no_old_weights_or_prefixes(mode
     assert_same_scores(score(lm, pairs), score(reference_lm(model), pairs))
 
 
-def test_a_gaudi_cards_pool_follows_its_memory(monkeypatch):
+def test_a_gaudi_cards_kv_cache_follows_its_memory(monkeypatch):
     """Its `get_device_properties` gives only text."""
     card = SimpleNamespace(mem_get_info=lambda index: (1 << 30, 96 << 30), get_device_properties=lambda index: "()")
     monkeypatch.setattr(torch, "hpu", card, raising=False)
-    assert budget.spare_bytes(torch.device("hpu"), 16 << 30) == 80 << 30
+    assert memory.spare_bytes(torch.device("hpu"), 16 << 30) == 80 << 30

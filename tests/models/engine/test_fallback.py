@@ -3,7 +3,7 @@
 import pytest
 import transformers
 
-from lm_eval_ext.models.engine import tree
+from lm_eval_ext.models.engine.attention import prefix_tree
 from support.engine_models import GROUPED, assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
 PROMPTS = ["abc" * 9, "abc" * 9 + "d", "ba"]
@@ -39,7 +39,7 @@ def test_other_architectures_fall_back_and_say_why(shape, settings, reason, capl
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_the_trial_finds_a_layer_that_mixes_neighbouring_tokens(dtype, caplog):
+def test_the_self_check_finds_a_layer_that_mixes_neighbouring_tokens(dtype, caplog):
     model = random_model(torch_dtype=dtype)
     model.model.layers[0].mlp.register_forward_hook(lambda module, inputs, output: output.cumsum(1))
     lm = engine_lm(model)
@@ -49,33 +49,33 @@ def test_the_trial_finds_a_layer_that_mixes_neighbouring_tokens(dtype, caplog):
 
 def test_beam_search_falls_back_request_by_request():
     lm = same_as_hf(random_model(), num_beams=3)
-    assert lm.use_engine and not lm.tally.generated_tokens
+    assert lm.use_engine and not lm.stats.generated_tokens
 
 
 def test_engine_false_never_starts_it():
     lm = engine_lm(random_model(), engine=False)
     assert generate(lm, PROMPTS) == generate(reference_lm(lm.model), PROMPTS)
-    assert not lm.tally.steps
+    assert not lm.stats.steps
 
 
 def test_sequences_that_would_switch_the_rotary_embedding_fall_back():
     rope = {"type": "longrope", "short_factor": [1.0] * 8, "long_factor": [4.0] * 8}
     lm = same_as_hf(random_model("phi3", original_max_position_embeddings=16, rope_scaling=rope))
-    assert lm.use_engine and 0 < lm.tally.prompt_tokens < 16
+    assert lm.use_engine and 0 < lm.stats.prompt_tokens < 16
 
 
 def test_a_window_that_only_the_mask_knows_limits_the_engine_to_that_length():
     lm = same_as_hf(random_model("phimoe", **GROUPED, num_local_experts=4, sliding_window=16))
-    assert lm.tally.prompt_tokens < 16
+    assert lm.stats.prompt_tokens < 16
 
 
-def test_the_trial_covers_prefixes_that_are_read_together(monkeypatch, caplog):
-    def losing_a_shared_key(runs, *arguments, grow=tree.grow):
-        grown = grow(runs, *arguments)
-        if all(run.start for run in runs):
-            grown.edges["start"][grown.edges["end"] == grown.links[0]] += 1
-        return grown
+def test_the_self_check_covers_prefixes_that_are_read_together(monkeypatch, caplog):
+    def losing_a_shared_key(chunks, *arguments, build=prefix_tree.build):
+        tree = build(chunks, *arguments)
+        if all(chunk.start for chunk in chunks):
+            tree.edges["start"][tree.edges["end"] == tree.shared_lengths[0]] += 1
+        return tree
 
-    monkeypatch.setattr(tree, "grow", losing_a_shared_key)
+    monkeypatch.setattr(prefix_tree, "build", losing_a_shared_key)
     assert not same_as_hf(random_model()).use_engine
     assert "when requests are packed" in caplog.text

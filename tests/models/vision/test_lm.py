@@ -10,7 +10,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import CachingLM
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.vision import features as vision_features
+from lm_eval_ext.models.vision import features
 from lm_eval_ext.models.vision.lm import VisionLM
 from support.vision import BUILDERS, UNSAVED, noise, save_vlm
 
@@ -113,7 +113,7 @@ def test_text_and_likelihoods_are_those_of_plain_transformers(load, kind, argume
     assert abs(expected[1] - expected[1 + len(OPTIONS)]) > 3e-3
     in_engine = kind in IN_ENGINE and arguments.get("engine", True)
     assert lm.describe()["images"] == ("engine" if in_engine else "transformers")
-    assert bool(lm.tally.prompt_tokens) == in_engine
+    assert bool(lm.stats.prompt_tokens) == in_engine
     assert lm.prompt_length(cases[2][0], [cases[2][1]]) == inputs(lm, cases[2][0], [cases[2][1]])["input_ids"].shape[1]
 
 
@@ -136,7 +136,7 @@ def test_outside_the_engine_an_image_is_encoded_once_a_call(load):
 
 
 def test_features_that_were_dropped_are_encoded_again(load, monkeypatch):
-    monkeypatch.setattr(vision_features, "KEPT_BYTES", 1)
+    monkeypatch.setattr(features, "MAX_CACHE_BYTES", 1)
     lm = load("llava", cache_tokens=64)
     cases = [(prompt(lm, question), noise(seed)) for question in QUESTIONS for seed in range(4)]
     assert [lm.generate_until([generating(text, image)])[0] for text, image in cases] == [

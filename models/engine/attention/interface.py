@@ -1,0 +1,53 @@
+"""The attention function that transformers calls in place of its own, and the arithmetic behind it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from lm_eval_ext.models.engine.model_runner import ModelRunner
+
+NAME = "lm_eval_ext"
+NO_WINDOW = 1 << 30
+
+
+@dataclass(frozen=True)
+class AttentionVariant:
+    """How one layer attends."""
+
+    scale: float
+    window: int
+    softcap: float | None
+
+
+def dispatch(
+    module: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
+) -> tuple[Tensor, None]:
+    return module.config._engine_runner.attention(query, key, value, options | {"attention_mask": attention_mask}), None
+
+
+AttentionInterface.register(NAME, dispatch)
+
+
+@contextmanager
+def engine_attention(runner: ModelRunner) -> Iterator[None]:
+    """Switch the text decoder, and no vision tower, to the function above. Modules may hold copies of its config.
+
+    The config also leads to the current step, as not every model passes keyword arguments down to its attention.
+    """
+    model = runner.model
+    text = type(model.config.get_text_config())
+    found = (vars(module).get("config") for module in model.modules())
+    before = {id(config): (config, config._attn_implementation) for config in found if isinstance(config, text)}
+    try:
+        for config, _ in before.values():
+            vars(config).update(_attn_implementation_internal=NAME, _engine_runner=runner)
+        yield
+    finally:
+        for config, name in before.values():
+            config._attn_implementation_internal = name
+            vars(config).pop("_engine_runner", None)

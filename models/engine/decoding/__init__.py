@@ -1,0 +1,1 @@
+"""Generation requests: their settings, the choice of each token, stop strings, grammars and speculative decoding."""

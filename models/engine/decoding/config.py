@@ -1,0 +1,66 @@
+"""A request's generation settings, resolved against the checkpoint's by transformers itself."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+# Settings that need `generate`'s own loop, with the values that mean "off".
+UNSUPPORTED_SETTINGS = {
+    "num_beams": 1,
+    "num_return_sequences": 1,
+    "guidance_scale": 1,
+    "penalty_alpha": 0,
+    "token_healing": False,
+    "dola_layers": None,
+    "constraints": None,
+    "force_words_ids": None,
+    "stop_strings": None,
+    "max_time": None,
+    "watermarking_config": None,
+}
+
+
+@dataclass(frozen=True)
+class DecodingConfig:
+    model: Any
+    hf_config: Any
+    # The settings that send a request down `hf`'s path.
+    unsupported: list[str]
+
+    @classmethod
+    def resolve(cls, model: Any, settings: dict[str, Any]) -> "DecodingConfig":
+        settings = dict(settings)
+        if not settings["do_sample"]:
+            settings.pop("temperature", None)
+        config, unknown = model._prepare_generation_config(None, **settings)
+        model._prepare_special_tokens(config, True, device="cpu")
+        unsupported = [
+            name for name, off in UNSUPPORTED_SETTINGS.items() if getattr(config, name, None) not in (None, off)
+        ]
+        if config.cache_implementation == "quantized":
+            unsupported.append("cache_implementation")
+        return cls(model, config, unsupported + list(unknown))
+
+    @property
+    def eos_token_ids(self) -> list[int]:
+        eos_token_ids = self.hf_config.eos_token_id
+        return (
+            [] if eos_token_ids is None else [eos_token_ids] if isinstance(eos_token_ids, int) else list(eos_token_ids)
+        )
+
+    def processors(self, prompt: torch.Tensor, max_new_tokens: int) -> Any:
+        """Penalties, bans and, when sampling, temperature and cuts, for one prompt of shape `[1, length]`."""
+        config = copy.copy(self.hf_config)
+        config.max_length = prompt.shape[1] + max_new_tokens
+        if config.min_new_tokens is not None:
+            config.min_length = prompt.shape[1] + config.min_new_tokens
+        return self.model._get_logits_processor(
+            config,
+            input_ids_seq_length=prompt.shape[1],
+            encoder_input_ids=prompt,
+            prefix_allowed_tokens_fn=None,
+            logits_processor=[],
+            device="cpu",
+        )

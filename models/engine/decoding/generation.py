@@ -1,0 +1,102 @@
+"""Replies, chosen token by token."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lm_eval_ext.models.engine.decoding.config import DecodingConfig
+from lm_eval_ext.models.engine.decoding.grammar import GrammarMatcher
+from lm_eval_ext.models.engine.decoding.speculative import NgramProposer
+from lm_eval_ext.models.engine.decoding.stop_strings import StopStrings
+from lm_eval_ext.models.engine.prompt import TokenPrompt
+from lm_eval_ext.models.engine.sequence import Chunk, Sequence
+
+
+class GenerationSequence(Sequence):
+    """`seed` is for sampling. Each reply has its own, so that it does not depend on the rest of the batch."""
+
+    def __init__(
+        self,
+        prompt: TokenPrompt,
+        max_new_tokens: int,
+        config: DecodingConfig,
+        stops: StopStrings,
+        seed: int,
+        proposer: NgramProposer,
+        make_matcher: Callable[[], GrammarMatcher] | None = None,
+    ) -> None:
+        super().__init__(prompt, len(prompt.tokens) - 1, max_new_tokens)
+        self.reply: list[int] = []
+        self.stops = stops
+        self._config, self._seed, self._proposer, self._make_matcher = config, seed, proposer, make_matcher
+        self._matcher: GrammarMatcher | None = None
+
+    def start(self) -> None:
+        if self._make_matcher and not (self._matcher or self.finished):
+            self._matcher = self._make_matcher()
+            self._extend(self._matcher.advance(None))
+
+    def propose_draft(self, limit: int, min_acceptance: float) -> np.ndarray:
+        return self._proposer.propose(self, min(limit, self.remaining_tokens - 1), min_acceptance)
+
+    def choose_tokens(
+        self, chunk: Chunk, first_row: int, greedy_tokens: list[int], host_logits: Callable[[], Tensor]
+    ) -> None:
+        """Choose tokens for as long as the step was fed the ones chosen, so that a draft never changes the reply."""
+        while not self.finished and (length := len(self.tokens)) <= chunk.end:
+            if not np.array_equal(self.tokens[chunk.start :], chunk.tokens[: length - chunk.start]):
+                break
+            row = first_row + length - 1 - (chunk.end - chunk.num_logits)
+            is_plain_greedy = not (self._processors or self._matcher or self._config.hf_config.do_sample)
+            token = (
+                greedy_tokens[row]
+                if is_plain_greedy
+                else self._choose(host_logits()[row : row + 1].to(torch.float32, copy=True))
+            )
+            self._extend([token, *(self._matcher.advance(token) if self._matcher else ())])
+
+    def _choose(self, scores: Tensor) -> int:
+        if self._matcher:
+            scores = self._matcher.restrict(scores)
+        if self._processors:
+            allowed = scores.clone() if self._matcher else None
+            scores = self._processors(torch.from_numpy(self.tokens).long()[None], scores)
+            # Where a ban leaves nothing that the grammar allows, the grammar wins.
+            if allowed is not None:
+                scores = scores.masked_fill(allowed.isneginf(), -torch.inf)
+                scores = scores if scores.isfinite().any() else allowed
+        if self._config.hf_config.do_sample:
+            return int(torch.multinomial(scores.softmax(-1), 1, generator=self._generator))
+        return int(scores.numpy().argmax())
+
+    def _extend(self, tokens: list[int]) -> None:
+        for token in tokens:
+            self._proposer.record(self)
+            self.append(token)
+            self.reply.append(token)
+            if not self.remaining_tokens or token in self._config.eos_token_ids or self.stops.reached(self.reply):
+                self.finished = True
+                self._matcher = None
+                vars(self).pop("_generator", None)
+                return
+
+    @cached_property
+    def _processors(self) -> Any:
+        prompt = torch.from_numpy(self.tokens[: self.prompt_length]).long()[None]
+        return self._config.processors(prompt, self.remaining_tokens + len(self.reply))
+
+    @cached_property
+    def _generator(self) -> torch.Generator:
+        return torch.Generator().manual_seed(self._seed)
+
+
+def choose_next_tokens(chunks: list[Chunk], logits: Tensor) -> None:
+    greedy_tokens, host_logits, row = logits.max(-1).indices.tolist(), cache(logits.cpu), 0
+    for chunk in chunks:
+        if chunk.num_logits:
+            cast(GenerationSequence, chunk.seq).choose_tokens(chunk, row, greedy_tokens, host_logits)
+        row += chunk.num_logits

@@ -1,0 +1,88 @@
+"""What a model's attention is like, and whether the engine can stand in for it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVariant, engine_attention
+from lm_eval_ext.models.engine.kv_cache import LayerSpec
+from lm_eval_ext.models.engine.model_runner import ModelRunner
+
+# Arguments of an attention call that the engine either honours or has no use for.
+KNOWN_ARGUMENTS = {"scaling", "sliding_window", "softcap", "dropout", "is_causal", "position_ids", "cache_position"}
+KNOWN_ARGUMENTS |= {"use_cache", "return_dict", "logits_to_keep"}
+
+
+class UnsupportedModel(Exception):
+    """The engine could not give this model's exact results. The message says why."""
+
+
+def attention_layers(runner: ModelRunner, device: torch.device) -> list[LayerSpec]:
+    """Watch a forward pass. Shapes come from the tensors: a sharded model's config still counts all heads."""
+    model = runner.model
+    config = model.config.get_text_config()
+    _check_config(model, config)
+    # transformers' sdpa leaves out the cap on scores, and `hf`'s results are the reference.
+    applies_softcap = config._attn_implementation != "sdpa"
+    layers = []
+
+    def record_layer(query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+        # Some models build the usual causal mask themselves. One for each head carries more than that.
+        if (mask := options.pop("attention_mask")) is not None and (mask.ndim != 4 or mask.shape[1] > 1):
+            raise UnsupportedModel("its attention takes a mask of its own")
+        unknown = sorted(
+            name for name, it in options.items() if name not in KNOWN_ARGUMENTS and it is not None and it is not False
+        )
+        if unknown or options.get("is_causal") is False:
+            raise UnsupportedModel(f"its attention takes {', '.join(unknown) or 'both directions'}")
+        scale = options.get("scaling") or query.shape[-1] ** -0.5
+        window = options.get("sliding_window") or NO_WINDOW
+        variant = AttentionVariant(float(scale), window, options.get("softcap") if applies_softcap else None)
+        layers.append(LayerSpec(key.shape[1], key.shape[-1], value.shape[-1], value.dtype, variant))
+        return value.new_zeros(1, query.shape[2], query.shape[1], value.shape[-1])
+
+    positions = torch.arange(2, device=device)
+    with engine_attention(runner):
+        runner(positions, positions, positions, record_layer)
+    if len(layers) < config.num_hidden_layers:
+        raise UnsupportedModel("not all of its layers use transformers' attention interface")
+    return layers
+
+
+def _check_config(model: torch.nn.Module, config: Any) -> None:
+    if getattr(model.config, "is_encoder_decoder", False):
+        raise UnsupportedModel("it is an encoder-decoder model")
+    if getattr(model, "_is_stateful", False):
+        raise UnsupportedModel("it has recurrent or state-space layers")
+    if other := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
+        raise UnsupportedModel(f"it has layers of type {', '.join(sorted(other))}")
+    if not getattr(config, "is_causal", True) or getattr(config, "use_bidirectional_attention", None) in (True, "all"):
+        raise UnsupportedModel("its attention takes both directions")
+    if len(set((getattr(model, "hf_device_map", None) or {}).values())) > 1:
+        raise UnsupportedModel("its layers are spread over several devices")
+    for adapter in getattr(model, "peft_config", {}).values():
+        if adapter.is_prompt_learning or getattr(adapter, "alora_invocation_tokens", None):
+            raise UnsupportedModel("its adapter depends on where a prompt begins")
+
+
+def max_exact_length(model: torch.nn.Module, layers: list[LayerSpec]) -> float:
+    """The longest sequence that the engine runs exactly. A short trial cannot show what changes beyond it."""
+    config = model.config.get_text_config()
+    limits = [float("inf")]
+    window, kinds = getattr(config, "sliding_window", None), getattr(config, "layer_types", None)
+    declared = [window if kind == "sliding_attention" else None for kind in kinds] if kinds else [window] * len(layers)
+    for expected, layer in zip(declared, layers, strict=False):
+        # Where they differ, the window lives in the mask alone, which the engine does not see.
+        if len(sizes := {expected or NO_WINDOW, layer.variant.window}) > 1:
+            limits += sizes
+    # These rotary embeddings change with the longest position in the batch, or with the place in the row.
+    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
+    for part in [rope, *(it for it in rope.values() if isinstance(it, dict))]:
+        kind = part.get("rope_type") or part.get("type") or ""
+        if kind == "longrope" or part.get("llama_4_scaling_beta"):
+            original = "original_max_position_embeddings"
+            limits.append(part.get(original) or getattr(config, original, config.max_position_embeddings))
+        elif "dynamic" in kind:
+            limits.append(config.max_position_embeddings)
+    return min(limits)

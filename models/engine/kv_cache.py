@@ -1,0 +1,78 @@
+"""The keys and values of every layer, by slot."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lm_eval_ext.models.engine.attention.interface import AttentionVariant
+
+# From a layer's number and its queries, `[rows, heads, width]`, to what they attend to, in the same shape.
+Attend = Callable[[int, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    """One attention call as it was seen. Under tensor parallelism the heads are this rank's share."""
+
+    heads: int
+    key_width: int
+    value_width: int
+    dtype: torch.dtype
+    variant: AttentionVariant
+
+    @property
+    def slot_bytes(self) -> int:
+        return self.heads * (self.key_width + self.value_width) * self.dtype.itemsize
+
+
+class KVCache:
+    """Tensors of `[slots, heads * width]`. Slot 0 is for padding, and any other is written before it is read.
+
+    They are written as they are: through a view, a compiled graph would copy the whole pool at every step.
+    """
+
+    def __init__(self, layers: list[LayerSpec], device: torch.device) -> None:
+        self.layers = layers
+        self.device = device
+        self.size = 1
+        self.keys = [torch.zeros(1, it.heads * it.key_width, dtype=it.dtype, device=device) for it in layers]
+        self.values = [torch.zeros(1, it.heads * it.value_width, dtype=it.dtype, device=device) for it in layers]
+
+    def resize(self, size: int) -> None:
+        """One tensor at a time, so that the old pool and the new never both exist."""
+        kept = min(self.size, size)
+        for tensors in (self.keys, self.values):
+            for at, old in enumerate(tensors):
+                tensors[at] = old.new_empty(size, old.shape[1])
+                tensors[at][:kept] = old[:kept]
+        self.size = size
+
+    def clear_padding(self) -> None:
+        for stored in (*self.keys, *self.values):
+            stored[0] = 0
+
+    def write(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> None:
+        """`key` and `value` are `[1, heads, rows, width]`."""
+        for stored, new in ((self.keys[layer], key), (self.values[layer], value)):
+            stored.index_copy_(0, slots, new.transpose(1, 2).reshape(len(slots), -1).to(stored.dtype))
+
+    def read(self, layer: int, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """From `[tiles, length]` to keys and values of `[tiles, heads, length, width]`."""
+        shape = (*slots.shape, self.layers[layer].heads, -1)
+        keys, values = torch.embedding(self.keys[layer], slots), torch.embedding(self.values[layer], slots)
+        return keys.view(shape).transpose(1, 2), values.view(shape).transpose(1, 2)
+
+
+class CachedAttention:
+    """Called by each layer in turn, in place of its attention."""
+
+    def __init__(self, kv_cache: KVCache, slot_mapping: Tensor, attend: Attend) -> None:
+        self._kv_cache, self._slot_mapping, self._attend, self._layer = kv_cache, slot_mapping, attend, -1
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+        self._layer += 1
+        self._kv_cache.write(self._layer, self._slot_mapping, key, value)
+        return self._attend(self._layer, query[0].transpose(0, 1).to(self._kv_cache.layers[self._layer].dtype))[None]

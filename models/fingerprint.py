@@ -1,0 +1,79 @@
+"""What a reply depends on besides its request, and a `--use_cache` table for each value of that."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import torch
+import xxhash
+from torch import Tensor
+
+from lm_eval_ext.models.engine.ranks import Ranks
+
+# Entries of a config that say where it came from, and not what the model does.
+PROVENANCE = ("_name_or_path", "_commit_hash", "_from_model_config", "transformers_version")
+
+
+def weights_digest(model: torch.nn.Module) -> str:
+    """Of every parameter and buffer, and of the plain numbers, such as an adapter's scale, that modules hold."""
+    digest = xxhash.xxh3_128()
+    for name, tensor in chain(model.named_parameters(), model.named_buffers()):
+        for part in _inner_tensors(tensor):
+            digest.update(f"{name} {part.dtype} {tuple(part.shape)}".encode())
+            if not part.is_meta:
+                digest.update(part.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    for name, module in model.named_modules():
+        digest.update(f"{name} {_adapter_state(module)}".encode())
+    return digest.hexdigest()
+
+
+def change_stamp(model: torch.nn.Module) -> list[Any]:
+    """Quick to take. It moves with a training step, loaded weights, a new layer or hook, and another adapter."""
+    weights = [(id(it), it.dtype, it.is_inference() or it._version) for it in model.parameters()]
+    return [weights, [(_adapter_state(it), *it._forward_hooks, *it._forward_pre_hooks) for it in model.modules()]]
+
+
+def _adapter_state(module: torch.nn.Module) -> str:
+    keys = ("scaling", "_active_adapter", "_disable_adapters", "merged_adapters")
+    return f"{type(module).__name__} {[vars(module).get(key) for key in keys]}"
+
+
+def _inner_tensors(tensor: Tensor) -> Iterator[Tensor]:
+    """Quantized and distributed tensors wrap ordinary ones."""
+    if hasattr(tensor, "__tensor_flatten__"):
+        for name in tensor.__tensor_flatten__()[0]:
+            if isinstance(part := getattr(tensor, name), Tensor):
+                yield from _inner_tensors(part)
+    else:
+        yield tensor
+
+
+def config_digest(config: Any) -> str:
+    entries = config.to_dict() if config is not None else {}
+    return text_digest(sorted((key, value) for key, value in entries.items() if key not in PROVENANCE))
+
+
+def tokenizer_digest(tokenizer: Any) -> str:
+    if hasattr(tokenizer, "backend_tokenizer"):
+        rules = json.loads(tokenizer.backend_tokenizer.to_str()) | {"padding": None, "truncation": None}
+    else:
+        rules = sorted(tokenizer.get_vocab().items())
+    return text_digest([rules, tokenizer.bos_token, tokenizer.eos_token, tokenizer.clean_up_tokenization_spaces])
+
+
+def text_digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]
+
+
+def open_table(cache: Any, fingerprint: dict[str, Any], ranks: Ranks) -> None:
+    """Point lm-eval's SqliteDict at this model's own table. Other models' replies stay in the file, unseen."""
+    cache.tablename = f"lm_eval_ext_v1_{text_digest(ranks.gather(sorted(fingerprint.items())))}"
+    cache.conn.execute(f'CREATE TABLE IF NOT EXISTS "{cache.tablename}" (key TEXT PRIMARY KEY, value BLOB)')
+    cache.commit()
+    if ranks.in_step:
+        # Each rank has its own file, and a killed run leaves them unequal. All must miss the same requests.
+        keys = set(cache.keys())
+        for key in keys - set.intersection(*ranks.gather(keys)):
+            del cache[key]

@@ -1,0 +1,199 @@
+"""The CPU kernel and the tiles give each row of a step what it would get from its own sequence alone."""
+
+import os
+import platform
+import subprocess
+import sys
+from functools import cache, partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lm_eval_ext.models.engine import cpu
+from lm_eval_ext.models.engine.attention import prefix_tree, tiled
+from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVariant
+from lm_eval_ext.models.engine.kv_cache import KVCache, LayerSpec
+from lm_eval_ext.models.engine.model_runner import pack
+from lm_eval_ext.models.engine.prompt import TokenPrompt
+from lm_eval_ext.models.engine.sequence import Chunk, Sequence
+
+PLAIN = AttentionVariant(0.2, NO_WINDOW, None)
+# By type, the widths of keys and values, and the error that its rounding allows.
+KINDS = {"float32": (16, 48, 2e-5), "bfloat16": (64, 32, 4e-2), "float16": (16, 16, 5e-3)}
+on_x86_linux = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="no kernel")
+ways = pytest.mark.parametrize("way", [pytest.param("kernel", marks=on_x86_linux), "tiles"])
+
+
+def chunk_over(slots, count):
+    seq = Sequence(TokenPrompt([1] * len(slots)), 0)
+    seq.slots = np.asarray(slots, np.int64)
+    return Chunk(seq, len(slots) - count, seq.tokens[-count:], 0)
+
+
+@st.composite
+def steps(draw):
+    """Each run goes on from some part of an earlier one, in slots that are scattered over the pool."""
+    free = np.random.default_rng(draw(st.integers(0, 9))).permutation(np.arange(1, 2048)).tolist()
+    chunks = []
+    for _ in range(draw(st.integers(1, 12))):
+        parent = draw(st.sampled_from(chunks)).slots.tolist() if chunks else []
+        kept = draw(st.sampled_from([len(parent), draw(st.integers(0, len(parent)))]))
+        own = draw(st.sampled_from([1, 2, 7, 33, 150]))
+        chunks.append(chunk_over(parent[:kept] + [free.pop() for _ in range(own)], draw(st.integers(1, own))))
+    return prefix_tree.sort_depth_first(chunks)
+
+
+def filled_cache(chunks, heads, kind, variant):
+    """Slots that no run holds are NaN, so that reading one shows."""
+    kv_cache = KVCache([LayerSpec(heads, *KINDS[kind][:2], getattr(torch, kind), variant)], torch.device("cpu"))
+    kv_cache.resize(2048)
+    held = np.concatenate([[0], *(chunk.slots for chunk in chunks)])
+    torch.manual_seed(0)
+    for stored in (*kv_cache.keys, *kv_cache.values):
+        stored.fill_(torch.nan)[held] = torch.randn(len(held), stored.shape[1]).to(stored)
+    return kv_cache
+
+
+def attend(way, kv_cache, chunks, group=2, padding=0):
+    layer, row = kv_cache.layers[0], pack(chunks)
+    query = torch.randn(len(row.tokens) + padding, layer.heads * group, layer.key_width).to(layer.dtype)
+    tree = prefix_tree.build(chunks, row.positions, len(query))
+    call = (
+        partial(cpu.attention_kernel(kv_cache), tree)
+        if way == "kernel"
+        else tiled.TiledAttention(kv_cache, chunks, tree)
+    )
+    return query, call(0, query)
+
+
+def alone(kv_cache, chunk, query):
+    layer = kv_cache.layers[0]
+    keys, values = (
+        stored[0][chunk.slots]
+        .double()
+        .view(chunk.end, layer.heads, -1)
+        .repeat_interleave(query.shape[1] // layer.heads, 1)
+        for stored in (kv_cache.keys, kv_cache.values)
+    )
+    scores = torch.einsum("rhw,lhw->hrl", query.double(), keys) * layer.variant.scale
+    if cap := layer.variant.softcap:
+        scores = (scores / cap).tanh() * cap
+    distance = torch.arange(chunk.start, chunk.end)[:, None] - torch.arange(chunk.end)
+    scores[:, (distance < 0) | (distance >= layer.variant.window)] = -torch.inf
+    return torch.einsum("hrl,lhw->rhw", scores.softmax(-1), values)
+
+
+def expected(kv_cache, chunks, query):
+    parts = query.split([*(sizes := [len(chunk.tokens) for chunk in chunks]), len(query) - sum(sizes)])
+    return torch.cat([alone(kv_cache, chunk, part) for chunk, part in zip(chunks, parts, strict=False)])
+
+
+@ways
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=40, deadline=None)
+@given(
+    chunks=steps(),
+    heads=st.integers(1, 3),
+    group=st.sampled_from([1, 2, 3, 7, 20]),
+    window=st.sampled_from([NO_WINDOW, 1, 5, 40]),
+    softcap=st.sampled_from([None, 2.0, 50.0]),
+    padding=st.integers(0, 7),
+    threads=st.integers(1, 3),
+)
+def test_each_row_attends_to_its_own_sequence(way, kind, chunks, heads, group, window, softcap, padding, threads):
+    kv_cache, before = (
+        filled_cache(chunks, heads, kind, AttentionVariant(0.2, window, softcap)),
+        torch.get_num_threads(),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tiled, "MAX_ROWS", 64)
+        patch.setattr(tiled, "CPU_AREA", 20_000)
+        torch.set_num_threads(threads)
+        try:
+            query, found = attend(way, kv_cache, chunks, group, padding)
+        finally:
+            torch.set_num_threads(before)
+    wanted = expected(kv_cache, chunks, query)
+    assert found.dtype == query.dtype and found.isfinite().all()
+    assert (found[: len(wanted)] - wanted).abs().max() < KINDS[kind][2]
+
+
+@ways
+@pytest.mark.parametrize("scale", [1e-6, 300.0])
+def test_tiny_and_huge_scores_neither_vanish_nor_overflow(way, scale):
+    chunks = [chunk_over(range(1, 100), 99)]
+    kv_cache = filled_cache(chunks, 1, "float32", AttentionVariant(scale, NO_WINDOW, None))
+    query, found = attend(way, kv_cache, chunks)
+    assert (found - expected(kv_cache, chunks, query)).abs().max() < 5e-3
+
+
+@ways
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("part", ["keys", "values"])
+def test_a_request_that_overflowed_shows_it_and_spoils_no_stranger(way, kind, part):
+    chunks = prefix_tree.sort_depth_first([chunk_over(range(first, first + 9), 1) for first in (1, 11, 21)])
+    kv_cache = filled_cache(chunks, 1, kind, PLAIN)
+    getattr(kv_cache, part)[0][chunks[1].slots[3]] = torch.nan
+    _, found = attend(way, kv_cache, chunks)
+    assert found[1].isnan().all() and found[[0, 2]].isfinite().all()
+
+
+def test_replies_behind_a_long_prefix_copy_it_once_and_strangers_copy_only_their_own(monkeypatch):
+    family = [chunk_over([*range(1, 501), 600 + reply], 1) for reply in range(12)]
+    chunks = prefix_tree.sort_depth_first([*family, chunk_over(range(700, 732), 1), chunk_over(range(800, 832), 1)])
+    kv_cache, shapes = filled_cache(chunks, 1, "float32", PLAIN), []
+    monkeypatch.setattr(
+        kv_cache, "read", lambda at, slots: shapes.append(slots.shape) or KVCache.read(kv_cache, at, slots)
+    )
+    monkeypatch.setattr(tiled, "CPU_AREA", 15_000)
+    attend("tiles", kv_cache, chunks)
+    assert sorted(shapes) == [(1, 512), (2, 32)]
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(12, torch.float32), (64, torch.float64)])
+def test_a_layer_that_the_kernel_cannot_read_is_left_to_the_tiles(width, dtype):
+    assert cpu.attention_kernel(KVCache([LayerSpec(1, width, width, dtype, PLAIN)], torch.device("cpu"))) is None
+
+
+@on_x86_linux
+def test_the_kernel_is_right_without_avx512_and_without_a_folder_for_its_cache():
+    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}
+    older["NUMBA_CACHE_LOCATOR_CLASSES"] = "ZipCacheLocator"
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "own_sequence and bfloat16-kernel"]
+    older["PYTEST_ADDOPTS"] = "-p no:huggingface_hub"  # As in scripts/test-oldest.
+    done = subprocess.run(command, env=os.environ | older, capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout + done.stderr
+
+
+@on_x86_linux
+def test_without_numba_the_tiles_take_over(monkeypatch, caplog):
+    monkeypatch.delattr(cpu, "kernels", raising=False)
+    monkeypatch.delitem(sys.modules, f"{cpu.__name__}.kernels", raising=False)
+    monkeypatch.setitem(sys.modules, "numba", None)
+    assert cpu.attention_kernel(filled_cache([], 1, "float32", PLAIN)) is None
+    assert "numba does not load" in caplog.text
+
+
+@on_x86_linux
+def test_a_damaged_or_outdated_cache_is_never_run(monkeypatch, tmp_path):
+    from lm_eval_ext.models.engine.cpu import kernels
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(kernels, "_compiled", cache(kernels._compiled.__wrapped__))
+    chunks = [chunk_over(range(1, 10), 9)]
+    kv_cache = filled_cache(chunks, 1, "float32", PLAIN)
+    attend("kernel", kv_cache, chunks)
+    (cached,) = tmp_path.rglob("*.nbc")
+    cached.write_bytes(b"")
+    kernels._compiled.cache_clear()
+    query, found = attend("kernel", kv_cache, chunks)
+    assert (found - expected(kv_cache, chunks, query)).abs().max() < 1e-5
+
+    monkeypatch.setattr(kernels, "inspect", SimpleNamespace(getsource=lambda module: "a later version"))
+    kernels._compiled.cache_clear()
+    attend("kernel", kv_cache, chunks)
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2

@@ -15,6 +15,7 @@ from lm_eval_ext import __version__
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.models import fingerprint
+from lm_eval_ext.models.distributed.ranks import Ranks
 from lm_eval_ext.models.engine import self_check
 from lm_eval_ext.models.engine.core import Engine, Stats
 from lm_eval_ext.models.engine.decoding.generation import GenerationSequence, choose_next_tokens
@@ -23,7 +24,6 @@ from lm_eval_ext.models.engine.decoding.request_builder import RequestBuilder
 from lm_eval_ext.models.engine.inspect_model import UnsupportedModel
 from lm_eval_ext.models.engine.progress import ProgressBar, reuse_summary
 from lm_eval_ext.models.engine.prompt import TokenPrompt
-from lm_eval_ext.models.engine.ranks import Ranks
 from lm_eval_ext.models.engine.scoring import ScoringSequence, accumulate_logprobs, scoring_sequences
 
 Score = tuple[float, bool]
@@ -59,9 +59,11 @@ class EngineLM(HFLM):
         return self._layout or ("static" if self.device.type == "hpu" else "exact")
 
     @property
-    def tensor_group(self) -> Any:
-        """The process group whose ranks each hold a shard of this model, if any. By default, that of `tp_plan`."""
-        return torch.distributed.group.WORLD if (getattr(self.model, "_tp_size", None) or 1) > 1 else None
+    def tensor_ranks(self) -> Ranks:
+        """The ranks that each hold a shard of this model. By default they are those of transformers' `tp_plan`."""
+        if (getattr(self.model, "_tp_size", None) or 1) == 1:
+            return Ranks()
+        return Ranks(torch.distributed.get_rank(), torch.distributed.get_world_size(), tensor_parallel=True)
 
     def wrap_static(self, forward: torch.nn.Module) -> Callable[..., torch.Tensor]:
         """Compile or capture the static layout's forward pass, which takes only tensors, by keyword."""
@@ -114,7 +116,7 @@ class EngineLM(HFLM):
 
     def set_cache_hook(self, cache_hook: Any) -> None:
         if cache_hook.dbdict is not None:
-            fingerprint.open_table(cache_hook.dbdict, self.fingerprint(), self._ranks)
+            fingerprint.open_table(cache_hook.dbdict, self.fingerprint(), self.tensor_ranks)
         super().set_cache_hook(cache_hook)
 
     def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Score]:
@@ -164,7 +166,7 @@ class EngineLM(HFLM):
         replies: dict[int, str] = {}
         if engine := self._ensure_engine():
             # Drawn from torch's generator, which lm-eval seeds.
-            seed = self._ranks.gather(int(torch.randint(1 << 62, ())))[0]
+            seed = self.tensor_ranks.gather(int(torch.randint(1 << 62, ())))[0]
             builder = RequestBuilder(self, engine.max_exact_length)
             seqs = {seq: at for at, request in enumerate(requests) if (seq := builder.build(request, seed + at))}
             with self._progress("generate_until", len(seqs), disable_tqdm) as progress:
@@ -205,10 +207,6 @@ class EngineLM(HFLM):
 
     # Between the two.
 
-    @property
-    def _ranks(self) -> Ranks:
-        return Ranks(self.tensor_group)
-
     def _ensure_engine(self) -> Engine | None:
         # The engine holds copies of weights, and prefixes, that a change to the model makes wrong.
         if self._engine and self._change_stamp != fingerprint.change_stamp(self.model):
@@ -218,7 +216,7 @@ class EngineLM(HFLM):
             reason = None
             try:
                 engine = Engine(
-                    self.model, self.device, self._ranks, wrap, self._cache_tokens, self.mixed_precision_dtype
+                    self.model, self.device, self.tensor_ranks, wrap, self._cache_tokens, self.mixed_precision_dtype
                 )
                 self_check.run(engine, self.tok_encode(self_check.TEXT), self.self_check_tolerance)
                 self._engine, engine.stats, self._change_stamp = (
@@ -232,7 +230,7 @@ class EngineLM(HFLM):
                 reason = (
                     str(error) if isinstance(error, UnsupportedModel) else f"it failed the self-check ({error!r:.300})"
                 )
-            if reason := next(filter(None, self._ranks.gather(reason)), None):
+            if reason := next(filter(None, self.tensor_ranks.gather(reason)), None):
                 log.warning(f"This model takes hf's path, at the given batch_size, because {reason}.")
                 self.use_engine, self._engine = False, None
         return self._engine if self.use_engine else None
@@ -277,9 +275,9 @@ class EngineLM(HFLM):
 
     def _progress(self, request_type: str, requests: int, disable_tqdm: bool) -> ProgressBar:
         return ProgressBar(
-            request_type, requests, self.stats, disable_tqdm or self.rank != 0 or not self._ranks.is_first
+            request_type, requests, self.stats, disable_tqdm or self.rank != 0 or self.tensor_ranks.rank != 0
         )
 
     def _log_reuse(self) -> None:
-        if self.rank == 0 and self._ranks.is_first:
+        if self.rank == 0 and self.tensor_ranks.rank == 0:
             log.info(reuse_summary(self.stats))

@@ -1,6 +1,5 @@
 """What a reply depends on besides its request, and a `--use_cache` table for each value of that."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from itertools import chain
@@ -10,7 +9,8 @@ import torch
 import xxhash
 from torch import Tensor
 
-from lm_eval_ext.models.engine.ranks import Ranks
+from lm_eval_ext.models.distributed.ranks import Ranks
+from lm_eval_ext.sources.digests import sha256
 
 # Entries of a config that say where it came from, and not what the model does.
 PROVENANCE = ("_name_or_path", "_commit_hash", "_from_model_config", "transformers_version")
@@ -52,7 +52,7 @@ def _inner_tensors(tensor: Tensor) -> Iterator[Tensor]:
 
 def config_digest(config: Any) -> str:
     entries = config.to_dict() if config is not None else {}
-    return text_digest(sorted((key, value) for key, value in entries.items() if key not in PROVENANCE))
+    return _json_digest(sorted((key, value) for key, value in entries.items() if key not in PROVENANCE))
 
 
 def tokenizer_digest(tokenizer: Any) -> str:
@@ -60,19 +60,19 @@ def tokenizer_digest(tokenizer: Any) -> str:
         rules = json.loads(tokenizer.backend_tokenizer.to_str()) | {"padding": None, "truncation": None}
     else:
         rules = sorted(tokenizer.get_vocab().items())
-    return text_digest([rules, tokenizer.bos_token, tokenizer.eos_token, tokenizer.clean_up_tokenization_spaces])
+    return _json_digest([rules, tokenizer.bos_token, tokenizer.eos_token, tokenizer.clean_up_tokenization_spaces])
 
 
-def text_digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]
+def _json_digest(value: Any) -> str:
+    return sha256(value)[:32]
 
 
 def open_table(cache: Any, fingerprint: dict[str, Any], ranks: Ranks) -> None:
     """Point lm-eval's SqliteDict at this model's own table. Other models' replies stay in the file, unseen."""
-    cache.tablename = f"lm_eval_ext_v1_{text_digest(ranks.gather(sorted(fingerprint.items())))}"
+    cache.tablename = f"lm_eval_ext_v1_{_json_digest(ranks.gather(sorted(fingerprint.items())))}"
     cache.conn.execute(f'CREATE TABLE IF NOT EXISTS "{cache.tablename}" (key TEXT PRIMARY KEY, value BLOB)')
     cache.commit()
-    if ranks.in_step:
+    if ranks.tensor_parallel:
         # Each rank has its own file, and a killed run leaves them unequal. All must miss the same requests.
         keys = set(cache.keys())
         for key in keys - set.intersection(*ranks.gather(keys)):

@@ -22,6 +22,7 @@ from lm_eval_ext.models.hpu import buckets, execution, optimum_habana
 from lm_eval_ext.models.hpu.environment import set_gaudi_environment
 from lm_eval_ext.models.loading import checkpoint
 from lm_eval_ext.models.loading.default import default_model
+from lm_eval_ext.models.loading.file_hash import file_hash
 from lm_eval_ext.models.loading.litgpt import as_transformers
 from lm_eval_ext.models.vision.lm import VisionLM
 from lm_eval_ext.sources.digests import digest
@@ -138,7 +139,7 @@ class GaudiHF(VisionLM):
             with self.ranks.first_on_each_node():
                 files = checkpoint.files(pretrained, arguments)
                 files += [path for name in adapters for path in checkpoint.files(name, arguments | {"subfolder": ""})]
-                hashes = [checkpoint.content_hash(path) for path in files] if measures else []
+                hashes = [file_hash(path) for path in files] if measures else []
             if self._conversion and measures:
                 # Arguments that `hf` does not know override the configuration, as `rope_theta` does.
                 overrides = {key: repr(value) for key, value in arguments.items() if hasattr(self.config, key)}
@@ -205,8 +206,8 @@ class GaudiHF(VisionLM):
         return super()._model_generate(context, max_length, stop, **settings)
 
     @property
-    def tensor_group(self) -> Any:
-        return self.ranks.group if self.ranks.tensor_parallel else None
+    def tensor_ranks(self) -> Ranks:
+        return self.ranks if self.ranks.tensor_parallel else Ranks()
 
     def all_gather(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.world_size == 1:

@@ -11,7 +11,7 @@ from torch import nn
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.distributed.ranks import BACKENDS, Ranks
-from lm_eval_ext.models.vision.features import text_decoder
+from lm_eval_ext.models.text_decoder import text_decoder
 
 _CASTS = ("half", "bfloat16", "float")
 

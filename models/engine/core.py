@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.models.distributed.ranks import Ranks
 from lm_eval_ext.models.engine import inspect_model, memory
 from lm_eval_ext.models.engine.attention import prefix_tree
 from lm_eval_ext.models.engine.attention.interface import engine_attention
@@ -21,7 +22,6 @@ from lm_eval_ext.models.engine.exact_layout import ExactLayout
 from lm_eval_ext.models.engine.kv_cache import KVCache
 from lm_eval_ext.models.engine.model_runner import ModelRunner, override_forwards
 from lm_eval_ext.models.engine.prefix_cache import PrefixCache, common_prefix_length
-from lm_eval_ext.models.engine.ranks import Ranks
 from lm_eval_ext.models.engine.scheduler import LOOKAHEAD_SLOTS, Scheduler
 from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 from lm_eval_ext.models.engine.static_layout import GraphWrapper, StaticLayout
@@ -115,7 +115,7 @@ class Engine:
                 except BaseException as error:
                     self.reset_prefix_cache()  # The step may have stopped between two layers.
                     # A rank that tried again alone would leave the others waiting for ever.
-                    if not memory.is_out_of_memory(error) or self._ranks.in_step:
+                    if not memory.is_out_of_memory(error) or self._ranks.tensor_parallel:
                         raise
                 self._shrink_after_oom(needed)
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.vision.features import text_decoder
+from lm_eval_ext.models.text_decoder import text_decoder
 
 OLDEST_CAPABILITY = (8, 9)
 # Without a floor, a row of zeros gets a scale of zero and becomes NaN.

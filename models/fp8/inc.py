@@ -16,8 +16,8 @@ import torch
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.fp8.measurements import file_path
+from lm_eval_ext.models.text_decoder import text_decoder
 from lm_eval_ext.models.versions import installed
-from lm_eval_ext.models.vision.features import text_decoder
 
 _PRECISIONS = {torch.bfloat16: "bf16", torch.float32: "fp32"}
 _SHARDED_LAYERS = ("LinearLayer", "LinearAllreduce")

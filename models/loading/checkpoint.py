@@ -2,14 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.digests import digest
-from lm_eval_ext.sources.files import read_text, write_text
-from lm_eval_ext.sources.source import cache_folder
+from lm_eval_ext.sources.files import read_text
 
 HUB_ARGUMENTS = ("revision", "subfolder", "token", "cache_dir", "local_files_only")
 # In the order in which transformers and PEFT look for them.
@@ -35,25 +32,6 @@ def files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
                 wanted += sorted(set(json.loads(read_text(Path(found)))["weight_map"].values()))
             return [Path(path) for path in (found, *cached_files(name, wanted, **hub))]
     raise InputError(f"{name} has no weights: neither {WEIGHTS[0]} nor {WEIGHTS[2]}, whole or in shards.")
-
-
-def content_hash(path: Path) -> str:
-    """Gigabytes are read again only once the file has been touched."""
-    import xxhash
-
-    # `cp -p` and rsync keep the size and the modification time, but no program can keep the change time.
-    status = path.stat()
-    stamp = digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino])
-    memo = cache_folder() / "hashes-1" / stamp
-    if memo.is_file():
-        return read_text(memo)
-    checksum = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(2**22):
-            checksum.update(block)
-    with suppress(OSError):  # A read-only cache only costs time.
-        write_text(memo, checksum.hexdigest())
-    return checksum.hexdigest()
 
 
 def commit(name: Any, revision: str | None) -> str:

@@ -1,6 +1,5 @@
 """LitGPT checkpoint folders as Transformers models: converted by LitGPT's own converter, and cached."""
 
-import hashlib
 import io
 import json
 import pickle
@@ -15,6 +14,7 @@ from filelock import FileLock
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.models.loading.file_hash import file_hash, file_stamp
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import read_text, write_text
 from lm_eval_ext.sources.source import cache_folder
@@ -58,9 +58,9 @@ def as_transformers(pretrained: T) -> T | str:
     folder.mkdir(parents=True, exist_ok=True)
     # Ranks and jobs that start together wait for the first one's conversion.
     with FileLock(folder / "lock"):
-        stamp = _stamp(source / WEIGHTS)
+        stamp = file_stamp(source / WEIGHTS)
         small = {path.name: digest(path.read_bytes()) for path in [source / LIT_CONFIG, *_companion_files(source)]}
-        target = folder / digest([_weights_hash(source / WEIGHTS, stamp, folder / "weights.json"), small])
+        target = folder / digest([file_hash(source / WEIGHTS, "sha256"), small])
         if not target.is_dir():
             log.info("Converting the LitGPT checkpoint %s into %s", source, target)
             # Conversions of this folder's earlier weights, and what a killed one left.
@@ -69,7 +69,7 @@ def as_transformers(pretrained: T) -> T | str:
             partial = folder / "partial"
             try:
                 _convert(source, partial)
-                if _stamp(source / WEIGHTS) != stamp:
+                if file_stamp(source / WEIGHTS) != stamp:
                     raise InputError(f"{source / WEIGHTS} changed while it was read. Run again once it is saved.")
                 partial.rename(target)
             finally:
@@ -92,24 +92,6 @@ def _require_files(source: Path) -> None:
 
 def _companion_files(source: Path) -> list[Path]:
     return [path for pattern in COMPANION_FILES for path in source.glob(pattern) if path.is_file()]
-
-
-def _stamp(path: Path) -> list[int]:
-    # `cp -p` and rsync keep the size and the modification time, but no program can keep the change time.
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-
-
-def _weights_hash(weights: Path, stamp: list[int], memo: Path) -> str:
-    """Gigabytes are read again only when the file has been touched."""
-    if memo.is_file() and (known := json.loads(read_text(memo)))["stamp"] == stamp:
-        return known["sha256"]
-    checksum = hashlib.sha256()
-    with weights.open("rb") as file:
-        while block := file.read(2**20):
-            checksum.update(block)
-    write_text(memo, json.dumps({"stamp": stamp, "sha256": checksum.hexdigest()}))
-    return checksum.hexdigest()
 
 
 def _convert(source: Path, target: Path) -> None:

@@ -9,9 +9,9 @@ from functools import partial, wraps
 from typing import Any
 
 import torch
-from transformers import PreTrainedModel
 
 from lm_eval_ext.models.engine.model_runner import override_forwards
+from lm_eval_ext.models.text_decoder import text_decoder
 
 MAX_CACHE_BYTES = 128 * 2**20
 # Vision towers that take a batch of tiles and treat each by itself.
@@ -20,15 +20,6 @@ TILED_TOWERS = ("Idefics2VisionTransformer", "Idefics3VisionTransformer", "SmolV
 
 class _DecoderReached(Exception):
     """Ends a forward pass at the decoder's door."""
-
-
-def text_decoder(model: Any) -> Any:
-    """The language model inside a vision-language model. Any other model is its own."""
-    text = model.config.get_text_config()
-    if text is model.config:
-        return model
-    inner = (m for m in model.modules() if isinstance(m, PreTrainedModel) and type(m.config) is type(text))
-    return next(inner, model)
 
 
 def image_token_id(config: Any) -> int | None:

@@ -1,18 +1,16 @@
 """Starts one process for each rank. It does not import torch until then."""
 
 import os
-import signal
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from lm_eval_ext.errors import InputError
 
 MAX_LOCAL_RANKS = 64
-# How long ranks get to end by themselves, and then to obey SIGTERM, once one has failed.
-GRACE_SECONDS = 3
+LOOPBACK = "127.0.0.1"
 _JOB_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "QUANT_CONFIG")
 
 
@@ -23,42 +21,44 @@ def rank_count(value: Any) -> int | None:
     return value
 
 
-def run_ranks(command: list[str], count: int) -> int:
-    """Run a command once per rank. The first to fail ends the others, and its status is returned."""
-    import socket
-    import subprocess
+def run_ranks(module: str, arguments: list[str], count: int) -> int:
+    """Runs `python -m module` on `count` ranks of this machine, through the launcher behind `torchrun`.
 
+    The first rank to fail ends the others. Returns its exit status, or 0 if none failed.
+    """
     if count > MAX_LOCAL_RANKS:
         raise InputError(f"tensor_parallel starts at most {MAX_LOCAL_RANKS} ranks. Use torchrun for several nodes.")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalException
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.launcher import LaunchConfig, elastic_launch
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    job = {"OMP_NUM_THREADS": max(1, cores // count), **os.environ, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    job |= {"WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
-    ranks: list[subprocess.Popen[bytes]] = []
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        for rank in range(count):
-            variables = job | {"RANK": rank, "LOCAL_RANK": rank}
-            ranks.append(subprocess.Popen(command, env={name: str(value) for name, value in variables.items()}))
-        while None in (statuses := [process.poll() for process in ranks]) and not any(statuses):
-            time.sleep(0.05)
-        for rank, status in enumerate(statuses):
-            if status:
-                cause = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"ended with status {status}"
-                print(f"Rank {rank} {cause}.", file=sys.stderr)
-                return status if status > 0 else 128 - status
-        return 0
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-        for stop in (subprocess.Popen.terminate, subprocess.Popen.kill):
-            deadline = time.monotonic() + GRACE_SECONDS
-            while any(process.poll() is None for process in ranks) and time.monotonic() < deadline:
-                time.sleep(0.05)
-            for process in ranks:
-                stop(process)
-        for process in ranks:
-            process.wait()
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores // count)))
+    # The launcher reads each argument as a `string.Template`, in which `$$` stands for `$`.
+    escaped = [argument.replace("$", "$$") for argument in arguments]
+    with TemporaryDirectory(prefix="lm-eval-ext-ranks-") as log_folder:
+        config = LaunchConfig(
+            min_nodes=1,
+            max_nodes=1,
+            nproc_per_node=count,
+            run_id=module,
+            rdzv_backend="c10d",
+            rdzv_endpoint=f"{LOOPBACK}:0",
+            local_addr=LOOPBACK,
+            max_restarts=0,
+            logs_specs=DefaultLogsSpecs(log_folder),
+        )
+        try:
+            elastic_launch(config, sys.executable)("-m", module, *escaped)
+        except SignalException as stopped:
+            return 128 + stopped.sigval
+        except ChildFailedError as error:
+            rank, failure = error.get_first_failure()
+            status = failure.exitcode
+            cause = f"was killed by {failure.signal_name()}" if status < 0 else f"ended with status {status}"
+            print(f"Rank {rank} {cause}.", file=sys.stderr)
+            return status if status > 0 else 128 - status
+    return 0
 
 
 @contextmanager

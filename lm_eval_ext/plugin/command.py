@@ -36,7 +36,7 @@ def start(command: Namespace) -> None:
     wanted = rank_count(arguments.get("tensor_parallel")) or 1
     if wanted > 1 and "WORLD_SIZE" not in os.environ:
         require("deepspeed", "deepspeed", "tensor_parallel")
-        sys.exit(run_ranks([sys.executable, "-m", "lm_eval", *sys.argv[1:]], wanted))
+        sys.exit(run_ranks("lm_eval", sys.argv[1:], wanted))
     if int(os.environ.get("RANK", "0")) > 0:
         _fall_silent(command)
     if "pretrained" not in arguments:

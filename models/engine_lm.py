@@ -25,6 +25,7 @@ from lm_eval_ext.models.engine.inspect_model import UnsupportedModel
 from lm_eval_ext.models.engine.progress import ProgressBar, reuse_summary
 from lm_eval_ext.models.engine.prompt import TokenPrompt
 from lm_eval_ext.models.engine.scoring import ScoringSequence, accumulate_logprobs, scoring_sequences
+from lm_eval_ext.models.eval_mode import in_eval_mode
 
 Score = tuple[float, bool]
 LAYOUTS = ("exact", "static")
@@ -119,6 +120,7 @@ class EngineLM(HFLM):
             fingerprint.open_table(cache_hook.dbdict, self.fingerprint(), self.tensor_ranks)
         super().set_cache_hook(cache_hook)
 
+    @in_eval_mode
     def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Score]:
         # With thinking enabled, `hf` has the refusal.
         if self.enable_thinking or not (engine := self._ensure_engine()):
@@ -134,6 +136,7 @@ class EngineLM(HFLM):
             scores.update(zip(rest, self._hf_loglikelihood([requests[index] for index in rest]), strict=True))
         return [scores[index] for index in range(len(requests))]
 
+    @in_eval_mode
     def loglikelihood_rolling(self, requests: list[Instance], disable_tqdm: bool = False) -> list[float]:
         engine = self._ensure_engine()
         if not engine or engine.max_exact_length < self.max_length:
@@ -162,6 +165,7 @@ class EngineLM(HFLM):
         self._score(engine, windows(), record, disable_tqdm)
         return totals
 
+    @in_eval_mode
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         replies: dict[int, str] = {}
         if engine := self._ensure_engine():

@@ -1,8 +1,11 @@
 """Switches dropout off during an evaluation, for a model that its owner left in training mode."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @contextmanager
@@ -16,3 +19,14 @@ def eval_mode(model: Any) -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
+
+
+def in_eval_mode(method: Method) -> Method:
+    """Decorates a method of an lm-eval model class, so that it runs with `self.model` in eval mode."""
+
+    @wraps(method)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with eval_mode(self.model):
+            return method(self, *args, **kwargs)
+
+    return cast(Method, wrapper)

@@ -10,6 +10,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.models.device import device_name, total_memory
 from lm_eval_ext.models.distributed.ranks import Ranks
+from lm_eval_ext.models.eval_mode import eval_mode
 from lm_eval_ext.models.fp8 import cuda, inc, measurements
 from lm_eval_ext.models.fp8.calibration import token_rows
 from lm_eval_ext.models.fp8.recipe import Recipe
@@ -122,10 +123,11 @@ class Conversion:
 
     @torch.no_grad()
     def _calibrate(self, lm: Any, end_step: Callable[[], None]) -> None:
-        for row in token_rows(self.recipe.texts, lm.tokenizer, lm.max_length):
-            tokens = torch.tensor([row], device=lm.model.device)
-            lm.model(input_ids=tokens, **({"decoder_input_ids": tokens} if lm.backend == "seq2seq" else {}))
-            end_step()
+        with eval_mode(lm.model):
+            for row in token_rows(self.recipe.texts, lm.tokenizer, lm.max_length):
+                tokens = torch.tensor([row], device=lm.model.device)
+                lm.model(input_ids=tokens, **({"decoder_input_ids": tokens} if lm.backend == "seq2seq" else {}))
+                end_step()
 
 
 def _dtype_name(dtype: torch.dtype | None) -> str:

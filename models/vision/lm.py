@@ -18,6 +18,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.models.engine.prompt import ImageSpan, TokenPrompt
 from lm_eval_ext.models.engine_lm import EngineLM
+from lm_eval_ext.models.eval_mode import eval_mode
 from lm_eval_ext.models.vision import hf_path
 from lm_eval_ext.models.vision.features import FeatureCache, image_features, image_token_id, reuse_image_features
 from lm_eval_ext.models.vision.prompts import PLACEHOLDER, PromptEncoder, image_hash
@@ -235,7 +236,7 @@ class VisionLM(EngineLM):
     @contextmanager
     def _inference(self) -> Iterator[None]:
         mixed = self.mixed_precision_dtype
-        with torch.no_grad(), torch.autocast(self.device.type, mixed, enabled=mixed is not None):
+        with eval_mode(self.model), torch.no_grad(), torch.autocast(self.device.type, mixed, enabled=mixed is not None):
             yield
 
     def _run_on_hf_path(

@@ -117,6 +117,22 @@ def test_text_and_likelihoods_are_those_of_plain_transformers(load, kind, argume
     assert lm.prompt_length(cases[2][0], [cases[2][1]]) == inputs(lm, cases[2][0], [cases[2][1]])["input_ids"].shape[1]
 
 
+@pytest.mark.parametrize("engine", [True, False])
+def test_training_mode_gives_the_results_of_eval_mode_and_is_restored(load, engine):
+    def results(training):
+        lm, dropout = load("idefics3", engine=engine), torch.nn.Dropout(0.5)
+        lm.model.dropout = dropout
+        lm.model.model.connector.register_forward_hook(lambda _, __, output: dropout(output))
+        lm.model.train(training)
+        text, image = prompt(lm, "What is it?"), noise(0)
+        length = lm.prompt_length(text, [image])
+        found = lm.loglikelihood([request(text, " red", image)]), lm.generate_until([generating(text, image)])
+        assert {module.training for module in lm.model.modules()} == {training}
+        return length, found, lm.describe()
+
+    assert results(training=True) == results(training=False)
+
+
 def test_an_image_is_encoded_once_for_its_copies_options_and_rounds(load):
     lm = load("idefics3")
     encodings = count_encodings(lm)

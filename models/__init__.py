@@ -1,1 +1,1 @@
-"""The `gaudi_hf` model."""
+"""The `gaudi_hf` model. Its class, `GaudiHF`, extends `VisionLM`, which extends `EngineLM` and so lm-eval's `HFLM`."""

@@ -1,4 +1,4 @@
-"""Which device runs the model."""
+"""Chooses the device that runs the model, and reports its name and memory."""
 
 import torch
 
@@ -11,7 +11,7 @@ KINDS = {"hpu": "Gaudi", "cuda": "CUDA", "cpu": "CPU", "mps": "Apple", "xpu": "I
 
 
 def device_count(kind: str) -> int:
-    """The devices of one kind that this process can use."""
+    """Returns the number of devices of one kind that this process can use."""
     if kind == "cpu":
         return 1
     if kind == "hpu":
@@ -23,7 +23,7 @@ def device_count(kind: str) -> int:
 
 
 def choose(asked: str | None) -> torch.device:
-    """The device that was asked for; without one, Gaudi, else CUDA, else the CPU."""
+    """Returns the device that was asked for. By default that is Gaudi, else CUDA, else the CPU."""
     if asked in (None, "auto", UNSPECIFIED):
         return torch.device(next(kind for kind in ("hpu", "cuda", "cpu") if device_count(kind)))
     kind, _, index = str(asked).lower().partition(":")
@@ -41,14 +41,14 @@ def choose(asked: str | None) -> torch.device:
 
 
 def device_name(device: torch.device) -> str:
-    """The make, such as GAUDI2. FP8 ranges differ between makes."""
+    """Returns the device's make, such as GAUDI2. FP8 ranges differ between makes."""
     if device.type in ("cpu", "mps"):
         return KINDS[device.type]
     return getattr(torch, device.type).get_device_name(device.index)
 
 
 def total_memory(device: torch.device) -> int:
-    """The bytes that one card holds, or the host."""
+    """Returns the bytes of memory on one card, or on the host."""
     if device.type in ("cpu", "mps"):
         import psutil
 

@@ -1,4 +1,7 @@
-"""lm-eval's `hf` model, with its requests sent through the engine wherever that gives the same results."""
+"""Extends lm-eval's `hf` model, so that requests go through the engine wherever that gives the same results.
+
+The other requests take "`hf`'s path": the inherited methods of `HFLM`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -32,10 +35,13 @@ LAYOUTS = ("exact", "static")
 
 
 class EngineLM(HFLM):
-    """The engine starts at the first request, so a subclass may shard, quantize and move the model until then."""
+    """An `HFLM` whose engine starts at the first request.
+
+    Until then, a subclass may shard, quantize and move the model.
+    """
 
     SUPPORTS_GRAMMAR = True
-    # The relative error in logits that the start-up trial accepts. By default it follows the weights' type.
+    # The relative error in logits that the self-check accepts. By default it follows the weights' dtype.
     self_check_tolerance: float | None = None
 
     def __init__(
@@ -53,7 +59,7 @@ class EngineLM(HFLM):
         self.stats = Stats()
         super().__init__(*args, **kwargs)
 
-    # What subclasses extend.
+    # Subclasses extend the following methods.
 
     @property
     def layout(self) -> str:
@@ -67,11 +73,11 @@ class EngineLM(HFLM):
         return Ranks(torch.distributed.get_rank(), torch.distributed.get_world_size(), tensor_parallel=True)
 
     def wrap_static(self, forward: torch.nn.Module) -> Callable[..., torch.Tensor]:
-        """Compile or capture the static layout's forward pass, which takes only tensors, by keyword."""
+        """Returns the static layout's forward pass, compiled or captured. That pass takes only tensors, by keyword."""
         return forward
 
     def fingerprint(self) -> dict[str, Any]:
-        """All that a reply depends on besides its request. `--use_cache` keeps the replies of each value apart."""
+        """Returns all that a reply depends on besides its request. `--use_cache` has a table for each fingerprint."""
         return {
             "version": __version__,
             "weights": fingerprint.weights_digest(self.model),
@@ -84,6 +90,7 @@ class EngineLM(HFLM):
         }
 
     def describe(self) -> dict[str, Any]:
+        """Returns the model's settings, as the results file records them."""
         return {
             "device": self.device.type,
             "dtype": str(self.model.dtype).removeprefix("torch."),
@@ -92,16 +99,17 @@ class EngineLM(HFLM):
         }
 
     def release(self) -> None:
-        """Drop the engine and its memory. The next request starts a new one."""
+        """Drops the engine and frees its memory. The next request starts a new engine."""
         self._engine = None
 
     def encode_prompt(self, request: Instance) -> TokenPrompt:
         return TokenPrompt(self.tok_batch_encode([request.args[0]], truncation=self.truncation)[0][0].numpy())
 
     def encode_pair(self, request: Instance) -> tuple[TokenPrompt, list[int]]:
+        """Returns the context and the continuation's tokens of a log-likelihood request."""
         context, continuation = request.args[:2]
         if context:
-            # `_encode_pair`, but for encoding a context once for all its choices.
+            # This does what `HFLM._encode_pair` does, but encodes a context once for all its choices.
             head = self._encode_context(context.rstrip())
             return TokenPrompt(head), self.tok_encode(context + continuation)[len(head) :]
         tokens = self.tok_encode(continuation, add_special_tokens=False)
@@ -113,7 +121,7 @@ class EngineLM(HFLM):
     def _hf_loglikelihood(self, requests: list[Instance]) -> list[Score]:
         return super().loglikelihood(requests)
 
-    # lm-eval's interface.
+    # lm-eval calls the following methods.
 
     def set_cache_hook(self, cache_hook: Any) -> None:
         if cache_hook.dbdict is not None:
@@ -122,7 +130,7 @@ class EngineLM(HFLM):
 
     @in_eval_mode
     def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Score]:
-        # With thinking enabled, `hf` has the refusal.
+        # With thinking enabled, `hf` refuses log-likelihood requests, and raises its own error.
         if self.enable_thinking or not (engine := self._ensure_engine()):
             return self._hf_loglikelihood(requests)
         scores: dict[int, Score] = {}
@@ -131,9 +139,9 @@ class EngineLM(HFLM):
             scores[index] = score
             self.cache_hook.add_partial("loglikelihood", requests[index].args, score)
 
-        rest = self._score(engine, map(self.encode_pair, requests), record, disable_tqdm)
-        if rest:
-            scores.update(zip(rest, self._hf_loglikelihood([requests[index] for index in rest]), strict=True))
+        remaining = self._score(engine, map(self.encode_pair, requests), record, disable_tqdm)
+        if remaining:
+            scores.update(zip(remaining, self._hf_loglikelihood([requests[index] for index in remaining]), strict=True))
         return [scores[index] for index in range(len(requests))]
 
     @in_eval_mode
@@ -169,7 +177,7 @@ class EngineLM(HFLM):
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         replies: dict[int, str] = {}
         if engine := self._ensure_engine():
-            # Drawn from torch's generator, which lm-eval seeds.
+            # The seed is drawn from torch's generator, which lm-eval seeds. All ranks use that of rank 0.
             seed = self.tensor_ranks.gather(int(torch.randint(1 << 62, ())))[0]
             builder = RequestBuilder(self, engine.max_exact_length)
             seqs = {seq: at for at, request in enumerate(requests) if (seq := builder.build(request, seed + at))}
@@ -183,9 +191,10 @@ class EngineLM(HFLM):
 
                 engine.run(list(seqs), choose_next_tokens, on_finished)
             self._log_reuse()
-            if rest := len(requests) - len(replies):
-                log.info(f"{rest} requests take hf's path, for their length or their generation settings.")
-        # `hf` would batch requests whose schemas merely have the same keys, under the first one's.
+            if remaining := len(requests) - len(replies):
+                log.info(f"{remaining} requests take hf's path, for their length or their generation settings.")
+        # Each grammar gets its own call. `hf` would batch requests whose schemas merely have the same keys, and apply
+        # the first one's schema to all.
         by_grammar: dict[str | None, list[int]] = defaultdict(list)
         for at, request in enumerate(requests):
             if at not in replies:
@@ -209,10 +218,11 @@ class EngineLM(HFLM):
             settings["max_new_tokens"] = max_length - context.shape[1]
         return super()._model_generate(context, max_length, stop, **settings)
 
-    # Between the two.
+    # The following methods connect lm-eval's requests to the engine.
 
     def _ensure_engine(self) -> Engine | None:
-        # The engine holds copies of weights, and prefixes, that a change to the model makes wrong.
+        """Returns the engine, after starting and checking it if need be, or None if the model takes `hf`'s path."""
+        # A change to the model outdates the engine's prepacked weights and its KV cache.
         if self._engine and self._change_stamp != fingerprint.change_stamp(self.model):
             self.release()
         if self.use_engine and self._engine is None:
@@ -230,7 +240,7 @@ class EngineLM(HFLM):
                 )
             except InputError:
                 raise
-            except Exception as error:  # Model code that was not written for packed rows fails in its own ways.
+            except Exception as error:  # Model code that was not written for packed batches can raise anything.
                 reason = (
                     str(error) if isinstance(error, UnsupportedModel) else f"it failed the self-check ({error!r:.300})"
                 )
@@ -246,7 +256,7 @@ class EngineLM(HFLM):
         record: Callable[[int, Score], None],
         disable_tqdm: bool,
     ) -> list[int]:
-        """Returns the indices of the pairs that are beyond the engine's reach."""
+        """Scores the pairs on the engine, and returns the indices of those that are too long for it to run exactly."""
         seqs = scoring_sequences(pairs, self.max_length)
         supported = [seq for seq in seqs if len(seq.tokens) <= engine.max_exact_length]
         with self._progress(
@@ -271,10 +281,10 @@ class EngineLM(HFLM):
     @cached_property
     def vocabulary(self) -> GrammarVocabulary:
         declared = self.model.generation_config.eos_token_id
-        ends = [self.eot_token_id, *(declared if isinstance(declared, list) else [declared])]
+        eos_token_ids = [self.eot_token_id, *(declared if isinstance(declared, list) else [declared])]
         size = self.model.config.get_text_config().vocab_size
         return GrammarVocabulary(
-            self.tokenizer, size, [end for end in dict.fromkeys(ends) if end is not None and end < size]
+            self.tokenizer, size, [end for end in dict.fromkeys(eos_token_ids) if end is not None and end < size]
         )
 
     def _progress(self, request_type: str, requests: int, disable_tqdm: bool) -> ProgressBar:

@@ -1,4 +1,4 @@
-"""What a reply depends on besides its request, and a `--use_cache` table for each value of that."""
+"""Hashes what a model's replies depend on besides the request, and gives each model its own `--use_cache` table."""
 
 import json
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from torch import Tensor
 from lm_eval_ext.models.distributed.ranks import Ranks
 from lm_eval_ext.sources.digests import sha256
 
-# Entries of a config that say where it came from, and not what the model does.
+# These entries of a config say where it came from, and not what the model does.
 PROVENANCE = ("_name_or_path", "_commit_hash", "_from_model_config", "transformers_version")
 
 
 def weights_digest(model: torch.nn.Module) -> str:
-    """Of every parameter and buffer, and of the plain numbers, such as an adapter's scale, that modules hold."""
+    """Hashes every parameter and buffer, and the adapter settings, such as a scale, that modules hold."""
     digest = xxhash.xxh3_128()
     for name, tensor in chain(model.named_parameters(), model.named_buffers()):
         for part in _inner_tensors(tensor):
@@ -30,7 +30,10 @@ def weights_digest(model: torch.nn.Module) -> str:
 
 
 def change_stamp(model: torch.nn.Module) -> list[Any]:
-    """Quick to take. It moves with a training step, loaded weights, a new layer or hook, and another adapter."""
+    """Returns a cheap value that changes with a training step, loaded weights, a new layer or hook, or an adapter.
+
+    Switching between training mode and eval mode does not change it.
+    """
     weights = [(id(it), it.dtype, it.is_inference() or it._version) for it in model.parameters()]
     return [weights, [(_adapter_state(it), *it._forward_hooks, *it._forward_pre_hooks) for it in model.modules()]]
 
@@ -41,7 +44,7 @@ def _adapter_state(module: torch.nn.Module) -> str:
 
 
 def _inner_tensors(tensor: Tensor) -> Iterator[Tensor]:
-    """Quantized and distributed tensors wrap ordinary ones."""
+    """Yields the tensor itself, or the ordinary tensors that a quantized or distributed one wraps."""
     if hasattr(tensor, "__tensor_flatten__"):
         for name in tensor.__tensor_flatten__()[0]:
             if isinstance(part := getattr(tensor, name), Tensor):
@@ -68,12 +71,13 @@ def _json_digest(value: Any) -> str:
 
 
 def open_table(cache: Any, fingerprint: dict[str, Any], ranks: Ranks) -> None:
-    """Point lm-eval's SqliteDict at this model's own table. Other models' replies stay in the file, unseen."""
+    """Points lm-eval's SqliteDict at this model's own table. Other models' replies stay in the file, unread."""
     cache.tablename = f"lm_eval_ext_v1_{_json_digest(ranks.gather(sorted(fingerprint.items())))}"
     cache.conn.execute(f'CREATE TABLE IF NOT EXISTS "{cache.tablename}" (key TEXT PRIMARY KEY, value BLOB)')
     cache.commit()
     if ranks.tensor_parallel:
-        # Each rank has its own file, and a killed run leaves them unequal. All must miss the same requests.
+        # Each rank has its own file, and a killed run leaves them unequal. All ranks must run the same requests, so
+        # only the replies that all of them have are kept.
         keys = set(cache.keys())
         for key in keys - set.intersection(*ranks.gather(keys)):
             del cache[key]

@@ -1,6 +1,7 @@
 """`--model gaudi_hf`: lm-eval's `hf` model for Gaudi, CUDA and CPU.
 
-The order is fixed: environment, ranks, checks, download, load, shard, quantize, move, compile.
+The constructor works in a fixed order. It sets the environment, joins the ranks and checks the options. Then it
+downloads, loads, shards, quantizes, moves and compiles the model.
 """
 
 import copy
@@ -30,13 +31,13 @@ from lm_eval_ext.sources.digests import digest
 if TYPE_CHECKING:
     from lm_eval_ext.models.fp8.conversion import Conversion
 
-# Arguments of `hf` that place or load the weights in their own way.
+# These arguments of `hf` place or load the weights in their own way.
 _OWN_PLACEMENT = ("parallelize", "device_map")
 _OWN_LOADING = ("autogptq", "gptqmodel", "gguf_file", "load_in_4bit", "load_in_8bit", "quantization_config", "variant")
 
 
 class GaudiHF(VisionLM):
-    """Takes every argument of `hf`. docs/model.md describes the others."""
+    """The model class. It takes the arguments of `hf`, and those that docs/model.md describes."""
 
     accelerator: Any
 
@@ -76,7 +77,7 @@ class GaudiHF(VisionLM):
         self.ranks = join(kind, tensor_parallel) if loads_by_name else Ranks()
         if kind in ("cuda", "xpu") and (self.ranks.size > 1 or self.target.index is None):
             self.target = torch.device(kind, self.ranks.local_rank)
-        # Weights that will be split or quantized wait on the host, mapped from their files.
+        # Weights that will be sharded or quantized are first loaded on the host, mapped from their files.
         self._transforms_weights = bool(self._recipe or self.ranks.tensor_parallel)
         self._refuse_conflicts(arguments)
         self._load_device = "cpu" if self._transforms_weights or kind == "hpu" else str(self.target)
@@ -95,7 +96,7 @@ class GaudiHF(VisionLM):
             as_transformers(self.model_name) if loads_by_name else pretrained, device=self._load_device, **arguments
         )
 
-        # `hf` has tied the weights by now. Doing so after the next step would undo it.
+        # `hf` has tied the weights by now. Tying them later would undo the sharding and quantization.
         if loads_by_name:
             self._shard_quantize_and_move()
         self.ranks.leave_writing_to_rank_zero()
@@ -104,7 +105,7 @@ class GaudiHF(VisionLM):
     def create_from_arg_obj(
         cls, arg_dict: Mapping[str, Any], additional_config: Mapping[str, Any] | None = None
     ) -> "GaudiHF":
-        """Model arguments win. lm-eval always adds a device and a batch size, which would collide with them."""
+        """Builds the model. `--model_args` wins over the device and batch size that lm-eval always adds."""
         defaults = {key: value for key, value in (additional_config or {}).items() if value is not None}
         return cls(**{**defaults, **arg_dict})
 
@@ -125,7 +126,7 @@ class GaudiHF(VisionLM):
         return {"device_map": {"": self._load_device}}
 
     def _create_model(self, pretrained: str, dtype: Any = "auto", **arguments: Any) -> None:
-        """`hf` calls this once it has the configuration and the tokenizer."""
+        """Runs the last checks and loads the weights. `hf` calls this once it has the config and the tokenizer."""
         self._dtype = None if dtype in (None, "auto") else get_dtype(dtype)
         if self._transforms_weights and arguments.get("quantization_config"):
             raise InputError(f"{self.model_name} is already quantized. FP8 and tensor parallelism need its original.")
@@ -145,7 +146,8 @@ class GaudiHF(VisionLM):
                 overrides = {key: repr(value) for key, value in arguments.items() if hasattr(self.config, key)}
                 classes = "optimum-habana" if self.optimum else "transformers"
                 self._conversion.find_measurements({"weights": digest([hashes, overrides]), "classes": classes})
-        # A cast copies every weight, so a rank casts only its own part, later. Float32 is for exact checks.
+        # A cast copies every weight, so each rank casts only its own shard, later. Float32 is cast at once, because it
+        # serves exact comparisons.
         cast_later = self.ranks.tensor_parallel and not adapters and self._dtype != torch.float32
         super()._create_model(pretrained, dtype="auto" if cast_later else self._dtype or dtype, **arguments)
         if self._transforms_weights and arguments.get("peft"):
@@ -165,7 +167,8 @@ class GaudiHF(VisionLM):
         self._conversion = Conversion(self._recipe, self.target, self.ranks, self._dtype, meta_model)
 
     def _shard_quantize_and_move(self) -> None:
-        # `hf` takes any launcher for data parallelism, numbers ranks by node, and ignores those on the CPU.
+        # `hf`'s own setup is dropped: it takes any launcher for data parallelism, numbers ranks by node, and ignores
+        # ranks on the CPU.
         if hasattr(self, "accelerator"):
             del self.accelerator
             self._device = self.model.device
@@ -226,7 +229,7 @@ class GaudiHF(VisionLM):
             self.ranks.wait()
 
     def describe(self) -> dict[str, Any]:
-        """The model's side of a result."""
+        """Returns the model's settings, as the results file records them."""
         parallelism = "tensor" if self.ranks.tensor_parallel else "data"
         return super().describe() | {
             "model": self.model_name,
@@ -246,7 +249,7 @@ class GaudiHF(VisionLM):
         return super().fingerprint() | {key: described[key] for key in keys} | {"shards": self.ranks.shards}
 
     def get_model_info(self) -> dict[str, Any]:
-        """As `hf`'s, but the commits are those that were loaded, and the Hub is not asked again."""
+        """Returns what `hf` records of a model, but with the commits that were loaded, and without asking the Hub."""
         sources = {"model_sha": self.pretrained, "peft_sha": self.peft, "delta_sha": self.delta}
         return {
             "model_num_parameters": getattr(self, "_parameter_count", None) or self.model.num_parameters(),

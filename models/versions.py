@@ -1,4 +1,4 @@
-"""Installed libraries' versions, read without importing them."""
+"""Reads the versions of installed libraries without importing them."""
 
 from importlib import metadata
 

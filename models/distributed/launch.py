@@ -1,4 +1,4 @@
-"""Starts one process for each rank. It does not import torch until then."""
+"""Starts one process for each rank. Importing this module does not import torch."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ _JOB_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "QUANT_CONFIG")
 
 
 def rank_count(value: Any) -> int | None:
-    """The checked value of `tensor_parallel`."""
+    """Checks the value of `tensor_parallel`, and returns it."""
     if value is not None and (type(value) is not int or value < 1):
         raise InputError(f"tensor_parallel must be a number of ranks, such as 8, not {value!r}.")
     return value
@@ -63,7 +63,7 @@ def run_ranks(module: str, arguments: list[str], count: int) -> int:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """A model built in this block, such as a judge, belongs to this process and not to the job."""
+    """Hides the launcher's variables, so that a model built in the block, such as a judge, runs unsharded here."""
     hidden = {name: os.environ.pop(name) for name in _JOB_VARIABLES if name in os.environ}
     try:
         yield

@@ -1,4 +1,4 @@
-"""This process's place in a job that a launcher started."""
+"""Connects this process to the other ranks of a job that a launcher started."""
 
 import os
 import signal
@@ -29,12 +29,15 @@ EXIT_SECONDS = 30
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's place among the ranks. The default is a single process."""
+
     rank: int = 0
     size: int = 1
     local_rank: int = 0
-    # Each rank holds a part of the weights and sees every request. Otherwise it is the other way round.
+    # If true, each rank holds a shard of the weights and runs every request. If false, each holds all the weights and
+    # runs a share of the requests.
     tensor_parallel: bool = False
-    # A gloo group, for Python objects and for waiting.
+    # The process group that carries Python objects and waiting. None is torch's default group.
     group: Any = None
 
     @property
@@ -42,7 +45,7 @@ class Ranks:
         return self.size if self.tensor_parallel else 1
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, on every rank."""
+        """Returns every rank's value, on every rank."""
         values = [value] * self.size
         if self.size > 1:
             distributed.all_gather_object(values, value, group=self.group)
@@ -61,13 +64,17 @@ class Ranks:
             self.wait()
 
     def leave_writing_to_rank_zero(self) -> None:
-        """lm-eval writes results wherever LOCAL_RANK is 0, and under tensor parallelism every node has one."""
+        """Keeps other nodes from writing results under tensor parallelism. lm-eval writes wherever LOCAL_RANK is 0."""
         if self.tensor_parallel and self.rank != self.local_rank:
             os.environ["LOCAL_RANK"] = str(self.rank)
 
 
 def join(kind: str, tensor_parallel: int | None) -> Ranks:
-    """Meet the other ranks. `accelerate launch` means data parallelism, other launchers tensor parallelism."""
+    """Connects to the other ranks.
+
+    Unless `tensor_parallel` is given, `accelerate launch` means data parallelism and any other launcher means
+    tensor parallelism.
+    """
     wanted, size = rank_count(tensor_parallel), int(os.environ.get("WORLD_SIZE", "1"))
     if wanted not in (None, 1, size):
         raise InputError(

@@ -17,7 +17,7 @@ _CASTS = ("half", "bfloat16", "float")
 
 
 def check(config: Any, shards: int) -> None:
-    """Refuse, before the weights load, what cannot be split."""
+    """Refuses a model that cannot be sharded, before its weights load."""
     if config.is_encoder_decoder:
         raise InputError(f"Tensor parallelism needs a decoder-only model, and {config.model_type} is not one.")
     heads = getattr(config.get_text_config(), "num_attention_heads", shards)
@@ -26,10 +26,10 @@ def check(config: Any, shards: int) -> None:
 
 
 def shard(model: Any, ranks: Ranks, kind: str, dtype: torch.dtype) -> None:
-    """Keep this rank's part of the weights, as `dtype`.
+    """Keeps only this rank's shard of the weights, cast to `dtype`.
 
-    transformers builds the model on the meta device and maps the checkpoint's files into it, so up to here no
-    rank holds a copy. The output layer and any vision tower stay whole.
+    transformers builds the model on the meta device and maps the checkpoint's files into it, so up to here no rank
+    holds a copy. The output layer and any vision tower stay whole.
     """
     deepspeed = _start_deepspeed(kind)
     decoder, stored = text_decoder(model).base_model, model.dtype
@@ -60,14 +60,14 @@ def _start_deepspeed(kind: str) -> Any:
     with redirect_stdout(io.StringIO()):
         import deepspeed
     deepspeed.utils.logger.setLevel(logging.ERROR)
-    # Its shared-memory all-reduce takes a minute to compile, and then crashes under any other launcher.
+    # DeepSpeed's shared-memory all-reduce takes a minute to compile, and crashes under any launcher but its own.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     deepspeed.init_distributed(dist_backend=BACKENDS[kind], auto_mpi_discovery=False)
     return deepspeed
 
 
 def _repeat_shared_heads(decoder: Any, shards: int) -> None:
-    """DeepSpeed deals out key/value heads. Where ranks outnumber them, copies give each one and change no result."""
+    """Copies key/value heads until each rank can have one, since DeepSpeed gives out whole heads. No result changes."""
     config = decoder.config
     shared = getattr(config, "num_key_value_heads", None) or shards
     if shared >= shards:

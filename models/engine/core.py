@@ -1,4 +1,4 @@
-"""The loop: plan a step, run it, read its logits."""
+"""The engine's loop: it schedules a step, runs the model on it, and passes the logits on."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -27,13 +27,15 @@ from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 from lm_eval_ext.models.engine.static_layout import GraphWrapper, StaticLayout
 
 S = TypeVar("S", bound=Sequence)
-# Takes a step's runs and its logits: a row for each read, in order, then padding.
+# Receives a step's chunks and its logits. The logits have `num_logits` rows for each chunk, in order, and then padding.
 LogitsConsumer = Callable[[list[Chunk], Tensor], None]
 FinishedCallback = Callable[[list], None]
 
 
 @dataclass
 class Stats:
+    """Counts the tokens and steps that the engine has processed."""
+
     prompt_tokens: int = 0
     computed_prompt_tokens: int = 0
     generated_tokens: int = 0
@@ -44,7 +46,11 @@ class Stats:
 
 
 class Engine:
-    """`wrap` selects the static layout. `slots` fixes the pool's size, which otherwise follows the device's memory."""
+    """Runs sequences through one model, and keeps their KV cache from one call to the next.
+
+    `wrap` compiles or captures a forward pass, and giving it selects the static layout. `slots` fixes the size of the
+    KV cache, which otherwise follows the device's memory.
+    """
 
     def __init__(
         self,
@@ -65,7 +71,7 @@ class Engine:
 
         weight_bytes = memory.weight_bytes(model)
         spare_bytes = memory.spare_bytes(device, weight_bytes)
-        # Packed weights are a second copy. They may round differently, so either all ranks use them or none.
+        # Prepacked weights are a second copy. They may round differently, so either all ranks use them or none does.
         prepacks = all(
             ranks.gather(device.type == "cpu" and wrap is None and autocast is None and 4 * weight_bytes < spare_bytes)
         )
@@ -87,6 +93,7 @@ class Engine:
 
     @contextmanager
     def precision(self) -> Iterator[None]:
+        """Turns gradients off for the block, and applies the requested mixed precision."""
         with torch.no_grad(), torch.autocast(self.device.type, self._autocast, enabled=self._autocast is not None):
             yield
 
@@ -94,7 +101,7 @@ class Engine:
         self._prefix_cache = PrefixCache(self._prefix_cache.size)
 
     def run(self, seqs: list[S], consume_logits: LogitsConsumer, on_finished: Callable[[list[S]], None]) -> None:
-        """Run `jobs` to their end. After each step `report` gets those that it finished."""
+        """Runs the sequences to their end. After each step, `on_finished` receives those that ended in it."""
         waiting, useful_slots, is_dialogue = self._order_sequences(seqs)
         nan_seqs: list[Sequence] = []
         # Inference mode is quicker, but not every quantized or compiled module works under it.
@@ -114,7 +121,7 @@ class Engine:
                     continue
                 except BaseException as error:
                     self.reset_prefix_cache()  # The step may have stopped between two layers.
-                    # A rank that tried again alone would leave the others waiting for ever.
+                    # A rank that retried alone would leave the others waiting for ever.
                     if not memory.is_out_of_memory(error) or self._ranks.tensor_parallel:
                         raise
                 self._shrink_after_oom(needed)
@@ -126,7 +133,7 @@ class Engine:
         on_finished: FinishedCallback,
         accepts_nan: bool = False,
     ) -> list[Sequence]:
-        """Stops at a step that gives some jobs NaN, and returns those."""
+        """Runs steps until all sequences have finished. If some get NaN logits, it stops there and returns them."""
         scheduler = Scheduler(seqs, self._prefix_cache, self.limits)
         while scheduler.waiting or scheduler.running:
             if chunks := prefix_tree.sort_depth_first(scheduler.schedule()):
@@ -146,7 +153,11 @@ class Engine:
         return []
 
     def _run_alone(self, seq: Sequence, consume_logits: LogitsConsumer, on_finished: FinishedCallback) -> None:
-        """No mask hides a NaN, so one request's overflow can reach others in its step, and their shared prefix."""
+        """Runs one sequence with empty caches.
+
+        An attention mask does not hide a NaN, so one sequence's overflow can spread to the others in its step and to
+        the prefix that they share.
+        """
         if not seq.finished:
             self._clear_caches()
             self._run_steps([seq], consume_logits, on_finished, accepts_nan=True)
@@ -157,29 +168,29 @@ class Engine:
         self._kv_cache.clear_padding()
 
     def _order_sequences(self, seqs: list[S]) -> tuple[list[S], int, bool]:
-        """The order to run in, the slots that would be of use, and whether any goes on from before."""
+        """Returns the sequences in running order, the slots they could use, and whether any continues a dialogue."""
         seqs = sorted(seqs, key=lambda seq: seq.key)
         shared_lengths = [0, *(common_prefix_length(left.key, right.key) for left, right in pairwise(seqs)), 0]
-        # A job goes on from an earlier call if the pool holds more of it than any other job shares.
+        # A sequence continues an earlier call if more of it is cached than it shares with any other sequence.
         continued = {
             seq
             for seq, (before, after) in zip(seqs, pairwise(shared_lengths), strict=False)
             if len(self._prefix_cache.match(seq.key)) > max(before, after) + LOOKAHEAD_SLOTS
         }
-        useful_slots = sum(len(seq.tokens) + min(seq.remaining_tokens, 8 * LOOKAHEAD_SLOTS) for seq in seqs) - sum(
-            shared_lengths
-        )
+        expected_lengths = (len(seq.tokens) + min(seq.remaining_tokens, 8 * LOOKAHEAD_SLOTS) for seq in seqs)
+        useful_slots = sum(expected_lengths) - sum(shared_lengths)
         if not continued and not any(seq.remaining_tokens for seq in seqs):
-            # Each leaves with its last step, and the next shares most with it.
-            useful_slots = min(
-                useful_slots, 2 * max((len(seq.tokens) for seq in seqs), default=0) + self.limits.max_tokens
-            )
-        # Those first, before their turns are evicted; then long replies, so that none is left to run alone.
+            # Scoring requests finish after prefill and are sorted by prefix, so the KV cache needs room for only two.
+            longest = max((len(seq.tokens) for seq in seqs), default=0)
+            useful_slots = min(useful_slots, 2 * longest + self.limits.max_tokens)
+        # Dialogues run first, before their earlier turns are evicted. Long replies come next, so that none is left to
+        # decode alone at the end.
         seqs.sort(key=lambda seq: (seq not in continued, -seq.remaining_tokens.bit_length()))
         return seqs, useful_slots, bool(continued)
 
     def _wanted_slots(self, useful_slots: int, is_dialogue: bool) -> int:
-        if self._is_static:  # A pool of another size would mean new graphs.
+        """Returns the size of KV cache to use. Only dialogues take it beyond the default size."""
+        if self._is_static:  # A KV cache of another size would need new graphs.
             return self._default_slots
         enough = max(1 << useful_slots.bit_length(), memory.MIN_SLOTS)
         if is_dialogue and useful_slots >= memory.MIN_SLOTS:
@@ -194,6 +205,7 @@ class Engine:
             self._layout = self._make_layout()  # A captured graph would go on using the old tensors.
 
     def _shrink_after_oom(self, needed: int) -> None:
+        """Halves the step limits and the KV cache after the device has run out of memory."""
         if self.limits == self.limits.halved():
             raise InputError(
                 f"{self.device} has too little memory for a request of {needed - 1} tokens. "

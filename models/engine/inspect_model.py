@@ -1,4 +1,4 @@
-"""What a model's attention is like, and whether the engine can stand in for it."""
+"""Finds out how a model's layers attend, and whether the engine can reproduce that exactly."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVa
 from lm_eval_ext.models.engine.kv_cache import LayerSpec
 from lm_eval_ext.models.engine.model_runner import ModelRunner
 
-# Arguments of an attention call that the engine either honours or has no use for.
+# The engine either honours these arguments of an attention call or has no use for them.
 KNOWN_ARGUMENTS = {"scaling", "sliding_window", "softcap", "dropout", "is_causal", "position_ids", "cache_position"}
 KNOWN_ARGUMENTS |= {"use_cache", "return_dict", "logits_to_keep"}
 
@@ -19,16 +19,19 @@ class UnsupportedModel(Exception):
 
 
 def attention_layers(runner: ModelRunner, device: torch.device) -> list[LayerSpec]:
-    """Watch a forward pass. Shapes come from the tensors: a sharded model's config still counts all heads."""
+    """Runs a forward pass and returns the shape of each attention call, or raises `UnsupportedModel`.
+
+    The shapes come from the tensors, because a sharded model's config still counts all heads.
+    """
     model = runner.model
     config = model.config.get_text_config()
     _check_config(model, config)
-    # transformers' sdpa leaves out the cap on scores, and `hf`'s results are the reference.
+    # transformers' sdpa attention ignores the soft cap on scores, and the engine must match `hf`'s results.
     applies_softcap = config._attn_implementation != "sdpa"
     layers = []
 
     def record_layer(query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
-        # Some models build the usual causal mask themselves. One for each head carries more than that.
+        # Some models build the usual causal mask themselves. A mask for each head holds more, such as a bias.
         if (mask := options.pop("attention_mask")) is not None and (mask.ndim != 4 or mask.shape[1] > 1):
             raise UnsupportedModel("its attention takes a mask of its own")
         unknown = sorted(
@@ -51,6 +54,7 @@ def attention_layers(runner: ModelRunner, device: torch.device) -> list[LayerSpe
 
 
 def _check_config(model: torch.nn.Module, config: Any) -> None:
+    """Raises `UnsupportedModel` for what the model's config and adapters already rule out."""
     if getattr(model.config, "is_encoder_decoder", False):
         raise UnsupportedModel("it is an encoder-decoder model")
     if getattr(model, "_is_stateful", False):
@@ -67,13 +71,16 @@ def _check_config(model: torch.nn.Module, config: Any) -> None:
 
 
 def max_exact_length(model: torch.nn.Module, layers: list[LayerSpec]) -> float:
-    """The longest sequence that the engine runs exactly. A short trial cannot show what changes beyond it."""
+    """Returns the length of the longest sequence that the engine runs exactly.
+
+    It is read from the config, because the short self-check cannot show what changes in long sequences.
+    """
     config = model.config.get_text_config()
     limits = [float("inf")]
     window, kinds = getattr(config, "sliding_window", None), getattr(config, "layer_types", None)
     declared = [window if kind == "sliding_attention" else None for kind in kinds] if kinds else [window] * len(layers)
     for expected, layer in zip(declared, layers, strict=False):
-        # Where they differ, the window lives in the mask alone, which the engine does not see.
+        # If the config and the attention call disagree, the window exists only in the mask, which the engine ignores.
         if len(sizes := {expected or NO_WINDOW, layer.variant.window}) > 1:
             limits += sizes
     # These rotary embeddings change with the longest position in the batch, or with the place in the row.

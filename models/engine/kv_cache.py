@@ -1,4 +1,4 @@
-"""The keys and values of every layer, by slot."""
+"""The KV cache: every layer's keys and values, with one slot for each token."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from torch import Tensor
 
 from lm_eval_ext.models.engine.attention.interface import AttentionVariant
 
-# From a layer's number and its queries, `[rows, heads, width]`, to what they attend to, in the same shape.
+# Takes a layer's index and its queries, `[rows, heads, width]`, and returns the attention output in that layout.
 Attend = Callable[[int, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class LayerSpec:
-    """One attention call as it was seen. Under tensor parallelism the heads are this rank's share."""
+    """The shape of one attention layer. `heads` counts key/value heads, in a sharded model only this rank's."""
 
     heads: int
     key_width: int
@@ -29,9 +29,10 @@ class LayerSpec:
 
 
 class KVCache:
-    """Tensors of `[slots, heads * width]`. Slot 0 is for padding, and any other is written before it is read.
+    """Holds a key tensor and a value tensor of `[slots, heads * width]` for each layer.
 
-    They are written as they are: through a view, a compiled graph would copy the whole pool at every step.
+    Slot 0 is for padding, and every other slot is written before it is read. The tensors are written directly, because
+    a write through a view would make a compiled graph copy the whole cache at every step.
     """
 
     def __init__(self, layers: list[LayerSpec], device: torch.device) -> None:
@@ -42,7 +43,7 @@ class KVCache:
         self.values = [torch.zeros(1, it.heads * it.value_width, dtype=it.dtype, device=device) for it in layers]
 
     def resize(self, size: int) -> None:
-        """One tensor at a time, so that the old pool and the new never both exist."""
+        """Resizes one tensor at a time, so that the old cache and the new one are never both in memory."""
         kept = min(self.size, size)
         for tensors in (self.keys, self.values):
             for at, old in enumerate(tensors):
@@ -55,19 +56,19 @@ class KVCache:
             stored[0] = 0
 
     def write(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> None:
-        """`key` and `value` are `[1, heads, rows, width]`."""
+        """Stores a step's keys and values, each `[1, heads, rows, width]`, at `slots`."""
         for stored, new in ((self.keys[layer], key), (self.values[layer], value)):
             stored.index_copy_(0, slots, new.transpose(1, 2).reshape(len(slots), -1).to(stored.dtype))
 
     def read(self, layer: int, slots: Tensor) -> tuple[Tensor, Tensor]:
-        """From `[tiles, length]` to keys and values of `[tiles, heads, length, width]`."""
+        """Returns the keys and values at `slots`, which is `[tiles, length]`, as `[tiles, heads, length, width]`."""
         shape = (*slots.shape, self.layers[layer].heads, -1)
         keys, values = torch.embedding(self.keys[layer], slots), torch.embedding(self.values[layer], slots)
         return keys.view(shape).transpose(1, 2), values.view(shape).transpose(1, 2)
 
 
 class CachedAttention:
-    """Called by each layer in turn, in place of its attention."""
+    """Replaces attention for one step. Each layer calls it in turn, to store its keys and values and then attend."""
 
     def __init__(self, kv_cache: KVCache, slot_mapping: Tensor, attend: Attend) -> None:
         self._kv_cache, self._slot_mapping, self._attend, self._layer = kv_cache, slot_mapping, attend, -1

@@ -1,4 +1,4 @@
-"""How much the engine takes on at once. It follows from total memory rather than free memory, so that runs repeat."""
+"""Sets the sizes of a step and of the KV cache. They follow total memory and not free memory, so that runs repeat."""
 
 import os
 from contextlib import suppress
@@ -11,7 +11,7 @@ from lm_eval_ext.models.device import total_memory
 from lm_eval_ext.models.engine.scheduler import StepLimits
 from lm_eval_ext.models.engine.static_layout import TOKEN_BUCKETS
 
-# The smallest pool. A call that needs less than the usual one gets a pool to match.
+# The smallest KV cache. A call that needs less than the default size gets a cache to match.
 MIN_SLOTS = 4096
 
 
@@ -30,7 +30,7 @@ def step_limits(device: torch.device, static: bool) -> StepLimits:
 
 
 def default_slots(device: torch.device, static: bool) -> int:
-    """Enough for a full batch of ordinary prompts. The pool grows only for dialogues and for longer ones."""
+    """Returns enough slots for a full batch of ordinary prompts. Only dialogues and longer prompts get more."""
     return 1 << (15 if device.type == "cpu" else 16 if static else 18)
 
 
@@ -39,7 +39,7 @@ def weight_bytes(model: torch.nn.Module) -> int:
 
 
 def spare_bytes(device: torch.device, weights: int) -> int:
-    """Memory beside the weights. Only where less than half of that is free does free memory count."""
+    """Returns the memory that the weights leave. On a CPU it is at most twice the memory that is free now."""
     if device.type != "cpu":
         return total_memory(device) - weights
     memory = psutil.virtual_memory()
@@ -53,7 +53,7 @@ def spare_bytes(device: torch.device, weights: int) -> int:
 
 
 def max_slots(device: torch.device, spare_bytes: int, slot_bytes: int) -> int:
-    """A power of two within half the memory beside the weights, or a quarter where other programs share it."""
+    """Returns the largest power of two of slots that fits half the spare memory, or a quarter of the host's."""
     usable_bytes = spare_bytes // (4 if device.type in ("cpu", "mps") else 2)
     return 1 << (max(usable_bytes // max(slot_bytes, 1), 1024).bit_length() - 1)
 

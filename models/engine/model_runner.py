@@ -1,4 +1,4 @@
-"""The runs of a step as one unpadded row, and the call that takes such a row through the model."""
+"""Packs a step's chunks into one unpadded batch, and runs the model's forward pass on it."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lm_eval_ext.models.engine.prompt import ImageSpan
+from lm_eval_ext.models.engine.prompt import PromptImage
 from lm_eval_ext.models.engine.sequence import Chunk
 
 ForwardOverrides = dict[torch.nn.Module, Callable[[Tensor], Tensor]]
@@ -18,11 +18,13 @@ ForwardOverrides = dict[torch.nn.Module, Callable[[Tensor], Tensor]]
 
 @dataclass(frozen=True)
 class PackedBatch:
+    """A step's chunks laid end to end, with one row for each token."""
+
     tokens: np.ndarray
     positions: np.ndarray
-    slot_mapping: np.ndarray  # The slot that each token fills.
-    logit_rows: np.ndarray  # The tokens whose logits are wanted.
-    offsets: list[int]  # Where each run begins.
+    slot_mapping: np.ndarray  # The KV cache slot that each row fills.
+    logit_rows: np.ndarray  # The rows that need logits.
+    offsets: list[int]  # The first row of each chunk.
 
 
 def pack(chunks: list[Chunk]) -> PackedBatch:
@@ -39,14 +41,14 @@ def pack(chunks: list[Chunk]) -> PackedBatch:
 
 
 def padded(values: np.ndarray, length: int, device: torch.device) -> Tensor:
-    """Padding is token 0 at position 0, and writes to slot 0."""
+    """Pads `values` with zeros, so that a padding row is token 0 at position 0 and writes to slot 0."""
     result = np.zeros(length, np.int64)
     result[: len(values)] = values
     return torch.from_numpy(result).to(device)
 
 
 class ModelRunner:
-    """The model's own forward pass, with pictures embedded and logits only where they are read."""
+    """Calls the model's own forward pass with images embedded, and computes only the logits that are needed."""
 
     def __init__(self, model: torch.nn.Module) -> None:
         self.model = model
@@ -56,26 +58,27 @@ class ModelRunner:
         self._embedded: dict[bytes, Tensor] = {}
 
     def inputs(self, chunks: list[Chunk], batch: PackedBatch, tokens: Tensor) -> Tensor:
-        """`tokens`, or their embeddings where some stand for a picture."""
-        parts: list[tuple[ImageSpan, np.ndarray, np.ndarray]] = []
+        """Returns `tokens`, or their embeddings if some of them are placeholders for an image."""
+        parts: list[tuple[PromptImage, np.ndarray, np.ndarray]] = []
         for chunk, offset in zip(chunks, batch.offsets, strict=True):
-            for span in chunk.seq.image_spans:
-                at = np.asarray(span.positions)
+            for image in chunk.seq.images:
+                at = np.asarray(image.positions)
                 if len(inside := np.flatnonzero((at >= chunk.start) & (at < chunk.end))):
-                    parts.append((span, inside, at[inside] - chunk.start + offset))
+                    parts.append((image, inside, at[inside] - chunk.start + offset))
         if not parts:
             return tokens
-        # A picture may span steps, so those of one step are kept for the next.
+        # An image may span several steps, so one step's image embeddings are kept for the next.
         before, self._embedded = self._embedded, {}
         embeddings = self.model.get_input_embeddings()(tokens)
-        for span, inside, rows in parts:
-            if span.image_hash not in self._embedded:
-                known = before.get(span.image_hash)
-                self._embedded[span.image_hash] = span.embed() if known is None else known
-            embeddings[rows] = self._embedded[span.image_hash][inside].to(embeddings)
+        for image, inside, rows in parts:
+            if image.image_hash not in self._embedded:
+                known = before.get(image.image_hash)
+                self._embedded[image.image_hash] = image.embed() if known is None else known
+            embeddings[rows] = self._embedded[image.image_hash][inside].to(embeddings)
         return embeddings
 
     def __call__(self, inputs: Tensor, positions: Tensor, logit_rows: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+        """Returns the logits at `logit_rows`. During the pass, every layer calls `attend` in place of its attention."""
         arguments: dict[str, Any] = {"inputs_embeds" if inputs.is_floating_point() else "input_ids": inputs[None]}
         if self._has_logits_to_keep:
             arguments["logits_to_keep"] = logit_rows
@@ -87,6 +90,7 @@ class ModelRunner:
 
 @contextmanager
 def override_forwards(forwards: ForwardOverrides) -> Iterator[None]:
+    """Replaces the `forward` method of each given module for the block."""
     before = {module: vars(module).get("forward") for module in forwards}
     try:
         for module, forward in forwards.items():

@@ -1,4 +1,4 @@
-"""Which slots of the pool hold which prefixes. No tensors here."""
+"""Allocates the KV cache's slots, and remembers which prefixes they hold. It holds no tensors."""
 
 from bisect import bisect_left
 from collections import OrderedDict
@@ -11,7 +11,7 @@ NO_SLOTS = np.empty(0, np.int64)
 
 
 def common_prefix_length(left: bytes, right: bytes) -> int:
-    """How many leading positions two keys have in common."""
+    """Returns the number of leading tokens that two sequence keys have in common."""
     count = min(len(left), len(right)) // KEY_BYTES_PER_TOKEN
     differ = np.frombuffer(left, np.int64, count) != np.frombuffer(right, np.int64, count)
     first = int(differ.argmax()) if count else 0
@@ -19,10 +19,11 @@ def common_prefix_length(left: bytes, right: bytes) -> int:
 
 
 class PrefixCache:
-    """A slot holds one position's keys and values. It is held by running jobs, and kept for remembered prefixes.
+    """Counts the references to each slot, from running sequences and from cached prefixes.
 
-    Sorted keys stand in for a prefix tree: the longest match of a key is with one of its two neighbours.
-    Slot 0 is never handed out, so that padding can point at it.
+    A slot that only cached prefixes refer to is evicted when it is needed. Sorted keys take the place of a prefix tree,
+    since the longest match of a key is with one of its two neighbours. Slot 0 is never allocated, so that padding can
+    point at it.
     """
 
     def __init__(self, size: int) -> None:
@@ -31,7 +32,7 @@ class PrefixCache:
         self._free: list[int] = []
         self._sorted_keys: list[bytes] = []
         self._slots_by_key: OrderedDict[bytes, np.ndarray] = OrderedDict()
-        self.num_available = 0  # Slots that no running job holds.
+        self.num_available = 0  # The number of slots that no running sequence uses.
         self.grow(size)
 
     @property
@@ -46,14 +47,14 @@ class PrefixCache:
         self.num_available += added
 
     def match(self, key: bytes) -> np.ndarray:
-        """The slots of the longest remembered prefix of `key`."""
+        """Returns the slots of the longest cached prefix of `key`."""
         at = bisect_left(self._sorted_keys, key)
         neighbours = self._sorted_keys[max(at - 1, 0) : at + 1]
         length, nearest = max(((common_prefix_length(key, other), other) for other in neighbours), default=(0, b""))
         return self._slots_by_key[nearest][:length] if length else NO_SLOTS
 
     def allocate(self, shared: np.ndarray, num_new: int, margin: int = 0) -> np.ndarray | None:
-        """`shared` followed by `fresh` new slots, or None unless that leaves `margin` slots spare."""
+        """Returns `shared` followed by `num_new` new slots, or None if fewer than `margin` would be left."""
         cost = int(np.count_nonzero(self._running_refs[shared] == 0)) + num_new
         if cost + margin > self.num_available:
             return None
@@ -66,12 +67,13 @@ class PrefixCache:
         return np.concatenate([shared, taken])
 
     def release(self, slots: np.ndarray) -> None:
+        """Drops a running sequence's references to its slots."""
         self._running_refs[slots] -= 1
         self.num_available += int(np.count_nonzero(self._running_refs[slots] == 0))
         self._free_unused(slots)
 
     def insert(self, key: bytes, slots: np.ndarray) -> None:
-        """Keep `slots`, one for each position of `key`, until their room is needed. The oldest go first."""
+        """Caches a prefix, with one slot for each token of `key`. The oldest prefixes are evicted first."""
         self._cached_refs[slots] += 1
         for other in self._sorted_keys[max((at := bisect_left(self._sorted_keys, key)) - 1, 0) : at + 1]:
             if key.startswith(other):

@@ -1,4 +1,4 @@
-"""The progress bar, and the sentence that says how much was reused."""
+"""The progress bar, and the log line that says how many prompt tokens the prefix cache saved."""
 
 import time
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What the model reads: token ids, some of which may stand for a picture."""
+"""A prompt as the engine takes it: token ids, some of which may be placeholders for an image."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ import numpy as np
 if TYPE_CHECKING:
     import torch
 
-# Bytes that one position takes in a key.
+# Each token is one int64 in a prefix cache key.
 KEY_BYTES_PER_TOKEN = 8
 
 
 @dataclass(frozen=True)
-class ImageSpan:
-    """Input embeddings that take the place of the placeholder tokens at `positions`, which ascend.
+class PromptImage:
+    """An image's embeddings, which replace the placeholder tokens at the ascending `positions`.
 
-    Equal `identity` must mean equal embeddings. `embed` gives `[len(positions), hidden]`, and is called only when
-    those positions have to be computed.
+    Images with equal `image_hash` must have equal embeddings. `embed` returns `[len(positions), hidden]`, and is called
+    only when those positions are not in the prefix cache.
     """
 
     positions: Sequence[int]
@@ -32,19 +32,19 @@ class ImageSpan:
 @dataclass(frozen=True)
 class TokenPrompt:
     tokens: Sequence[int] | np.ndarray
-    image_spans: Sequence[ImageSpan] = ()
+    images: Sequence[PromptImage] = ()
 
     def truncate_left(self, count: int) -> TokenPrompt:
-        """Cut from the left. Positions of inserts that fall off become negative."""
+        """Returns the last `count` tokens. Image positions that are cut off become negative."""
         cut = max(len(self.tokens) - count, 0)
-        image_spans = [replace(span, positions=[at - cut for at in span.positions]) for span in self.image_spans]
-        return TokenPrompt(self.tokens[cut:], image_spans)
+        images = [replace(image, positions=[at - cut for at in image.positions]) for image in self.images]
+        return TokenPrompt(self.tokens[cut:], images)
 
     def key(self) -> bytes:
-        """Two prompts have the same hidden states as far as these bytes agree."""
+        """Returns the prefix cache key. Two prompts have the same hidden states for as long as their keys agree."""
         ids = np.array(self.tokens, np.int64)
-        for span in self.image_spans:
-            at = np.asarray(span.positions, np.int64)
-            digest = int.from_bytes(hashlib.sha256(span.image_hash).digest()[:8], "big") >> 2
+        for image in self.images:
+            at = np.asarray(image.positions, np.int64)
+            digest = int.from_bytes(hashlib.sha256(image.image_hash).digest()[:8], "big") >> 2
             ids[at[at >= 0]] = -1 - digest - np.flatnonzero(at >= 0)
         return ids.tobytes()

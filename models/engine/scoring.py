@@ -1,4 +1,4 @@
-"""Log-likelihoods of given continuations."""
+"""Computes the log-likelihoods of given continuations. These requests need prefill only."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 
 @dataclass
 class Continuation:
-    """Its tokens are predicted at the last positions of its job."""
+    """The tokens that request number `index` scores. The last positions of its sequence predict them."""
 
     index: int
     tokens: list[int]
@@ -25,7 +25,7 @@ class Continuation:
 
 
 class ScoringSequence(Sequence):
-    """Continuations with the same input, such as choices that differ in their last token only."""
+    """One input with all the continuations that share it, such as choices that differ only in their last token."""
 
     def __init__(self, prompt: TokenPrompt) -> None:
         super().__init__(prompt, len(prompt.tokens))
@@ -33,7 +33,7 @@ class ScoringSequence(Sequence):
 
 
 def scoring_sequences(pairs: Iterable[tuple[TokenPrompt, list[int]]], max_length: int) -> list[ScoringSequence]:
-    """As in `hf`, input that is too long loses its beginning."""
+    """Returns a sequence for each distinct input. As in `hf`, an input that is too long loses its beginning."""
     seqs: dict[bytes, ScoringSequence] = {}
     num_truncated = 0
     for index, (context, tokens) in enumerate(pairs):
@@ -42,9 +42,7 @@ def scoring_sequences(pairs: Iterable[tuple[TokenPrompt, list[int]]], max_length
         if not len(context.tokens):
             raise InputError("A context has no tokens, as it is only white space. Leave it empty instead.")
         num_truncated += len(context.tokens) + len(tokens) - 1 > max_length
-        seq = ScoringSequence(
-            TokenPrompt([*context.tokens, *tokens][:-1], context.image_spans).truncate_left(max_length)
-        )
+        seq = ScoringSequence(TokenPrompt([*context.tokens, *tokens][:-1], context.images).truncate_left(max_length))
         seq = seqs.setdefault(seq.key, seq)
         seq.logits_start = min(seq.logits_start, len(seq.tokens) - len(tokens))
         seq.continuations.append(Continuation(index, tokens))
@@ -54,6 +52,7 @@ def scoring_sequences(pairs: Iterable[tuple[TokenPrompt, list[int]]], max_length
 
 
 def accumulate_logprobs(chunks: list[Chunk], logits: Tensor) -> None:
+    """Adds a step's log-probabilities to the continuations that its chunks predict."""
     wanted: list[tuple[Continuation, int, int]] = []
     row = 0
     for chunk in chunks:
@@ -62,17 +61,18 @@ def accumulate_logprobs(chunks: list[Chunk], logits: Tensor) -> None:
             first = len(chunk.seq.tokens) - len(continuation.tokens)
             for position in range(max(first, chunk.end - chunk.num_logits), chunk.end):
                 wanted.append((continuation, row - chunk.end + position, continuation.tokens[position - first]))
-    # A power of four keeps the shapes few on a device that compiles each.
+    # The index is padded to a power of four, so that a device that compiles each shape sees few of them.
     index = np.zeros((2, max(4 ** -(-len(wanted).bit_length() // 2), 1024)), np.int64)
     index[:, : len(wanted)] = np.array([it[1:] for it in wanted], np.int64).reshape(-1, 2).T
     rows, tokens = torch.from_numpy(index).to(logits.device)
-    # In parts that fit a processor's cache. Not by `logsumexp`: `hf` rounds otherwise, which adds up over a long text.
+    # The softmax runs on parts that fit a processor's cache. `logsumexp` would round differently from `hf`, and the
+    # difference adds up over a long text.
     parts = logits.split(16 if logits.is_cpu else 512)
     top_logprobs = torch.cat([part.log_softmax(-1, dtype=torch.float32).amax(-1) for part in parts])
     top_logits, top_tokens = logits.max(-1)
     logprobs = (logits[rows, tokens].float() - top_logits[rows].float() + top_logprobs[rows]).tolist()
     greedy_tokens = top_tokens.tolist()
-    # Jobs change only now that nothing can run out of memory.
+    # The sequences change only after the last allocation, so that a step that runs out of memory can be repeated.
     for (continuation, at, token), logprob in zip(wanted, logprobs, strict=False):
         continuation.logprob += logprob
         continuation.is_greedy &= greedy_tokens[at] == token

@@ -1,4 +1,4 @@
-"""A request as the scheduler sees it, and the part of one that goes into a step."""
+"""A request as the scheduler sees it (`Sequence`), and the part of one that goes into a step (`Chunk`)."""
 
 from dataclasses import dataclass
 
@@ -9,21 +9,25 @@ from lm_eval_ext.models.engine.prompt import TokenPrompt
 
 
 class Sequence:
-    """Tokens to run, whose logits are read from position `first_read` on. Up to `room` more may be appended."""
+    """The tokens of one request, and how far the engine has got with them.
+
+    Logits are needed from position `logits_start` on. `remaining_tokens` counts the tokens that may still be generated,
+    and `key` identifies the tokens in the prefix cache.
+    """
 
     def __init__(self, prompt: TokenPrompt, logits_start: int, max_new_tokens: int = 0) -> None:
         self.tokens = np.asarray(prompt.tokens, np.int32)
         self.key = prompt.key()
-        self.image_spans = prompt.image_spans
+        self.images = prompt.images
         self.prompt_length = len(self.tokens)
         self.logits_start = logits_start
         self.remaining_tokens = max_new_tokens
         self.finished = False
         self.slots = NO_SLOTS
-        self.num_computed = 0  # Leading positions whose keys and values are in `slots`.
+        self.num_computed = 0  # This many leading tokens have their keys and values in `slots`.
 
     def start(self) -> None:
-        """Called when the job's turn comes, and again after each wait. It may append tokens, or even finish."""
+        """The scheduler calls this before each attempt to admit the sequence. It may append tokens, or even finish."""
 
     def append(self, token: int) -> None:
         self.tokens = np.append(self.tokens, np.int32(token))
@@ -32,13 +36,13 @@ class Sequence:
         self.remaining_tokens -= 1
 
     def propose_draft(self, limit: int, min_acceptance: float) -> np.ndarray:
-        """A guess at the next tokens, as far as its chance to be right is `worthwhile`. The step checks it."""
+        """Returns up to `limit` draft tokens, each with a chance of at least `min_acceptance` to be accepted."""
         return self.tokens[:0]
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive tokens of a job, from position `start`. Logits are read for the last `reads` of them."""
+    """Consecutive tokens of a sequence, from position `start`. The last `num_logits` of them need logits."""
 
     seq: Sequence
     start: int
@@ -51,5 +55,5 @@ class Chunk:
 
     @property
     def slots(self) -> np.ndarray:
-        """Of all the positions that the run can see, its own included."""
+        """The slots of all the positions that the chunk attends to, its own included."""
         return self.seq.slots[: self.end]

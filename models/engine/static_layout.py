@@ -1,4 +1,4 @@
-"""The layout for devices that compile a graph for each shape: a few fixed sizes, and one additive mask."""
+"""Runs a step padded to one of a few fixed shapes. This is the layout for devices that compile a graph for each."""
 
 from collections.abc import Callable
 
@@ -13,14 +13,14 @@ from lm_eval_ext.models.engine.sequence import Chunk
 
 GraphWrapper = Callable[[torch.nn.Module], Callable[..., Tensor]]
 
-# Sizes of a step, and of its logits. A longer prompt takes several steps.
+# A step's tokens, and its logits, are padded to one of these sizes. A longer prompt takes several steps.
 TOKEN_BUCKETS = (128, 512)
-# The slots that a step reads are padded to this, times a power of four.
+# The keys that a step attends to are padded to this number times a power of four.
 MIN_KEY_BUCKET = 1024
 
 
 class StaticForward(torch.nn.Module):
-    """Takes tensors only, and whatever varies between steps is in their values."""
+    """The forward pass that is compiled. It takes only tensors, so that steps differ only in the tensors' values."""
 
     def __init__(self, runner: ModelRunner, kv_cache: KVCache) -> None:
         super().__init__()
@@ -47,6 +47,8 @@ class StaticForward(torch.nn.Module):
 
 
 class StaticLayout:
+    """Takes a step's chunks and returns its logits, attending under one additive mask."""
+
     def __init__(self, runner: ModelRunner, kv_cache: KVCache, wrap: GraphWrapper) -> None:
         self._runner, self._device, self._forward = runner, kv_cache.device, wrap(StaticForward(runner, kv_cache))
 

@@ -1,1 +1,1 @@
-"""FP8: what was asked for (recipe), the text to measure on (calibration), and a module for each library."""
+"""FP8 quantization: `recipe` reads the options, `conversion` acts on them, and `inc` and `cuda` call libraries."""

@@ -18,7 +18,7 @@ ROW_STEP = 32
 
 
 def read_texts(path: Path) -> tuple[str, ...]:
-    """The `text` field of JSON, JSON Lines or CSV rows, or the paragraphs of a .txt or .md file."""
+    """Returns the `text` field of JSON, JSON Lines or CSV rows, or the paragraphs of a .txt or .md file."""
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. A few hundred texts are enough.")
     suffix = path.suffix.lower()
@@ -36,10 +36,12 @@ def read_texts(path: Path) -> tuple[str, ...]:
 
 
 def token_rows(texts: Sequence[str], tokenizer: Any, max_length: int) -> Iterator[list[int]]:
-    """One text to a row, since a row's first tokens cause its largest activations.
+    """Yields the calibration inputs.
 
-    Every second text goes through the chat template, as tasks use both forms. A row is filled up with its own
-    text, where padding would be measured as if it were input.
+    Each text starts a new row, since a row's first tokens cause its largest activations.
+
+    Every second text goes through the chat template, as tasks use both forms. A row is filled up by repeating its own
+    text, because padding would be measured as if it were input.
     """
     longest = min(LONGEST_ROW, max_length)
     for number, text in enumerate(texts):

@@ -1,4 +1,4 @@
-"""One model's way to FP8: all that can be refused is refused before its weights load."""
+"""Converts one model to FP8. Whatever can be refused is refused before the weights load."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ _NO_LAYER = (
 
 
 def working_dtype(asked: torch.dtype | None, stored: torch.dtype, kind: str) -> torch.dtype:
-    """The type of all that is not FP8. Both libraries would turn an unsupported one into bfloat16 or fail."""
+    """Returns the dtype of all that is not FP8. Given an unsupported one, the libraries would use bfloat16 or fail."""
     supported = (torch.bfloat16,) if kind == "cuda" else (torch.bfloat16, torch.float32)
     if asked not in (None, *supported):
         raise InputError(f"FP8 does not work with dtype={_dtype_name(asked)} here. Use dtype=bfloat16.")
@@ -38,8 +38,10 @@ def working_dtype(asked: torch.dtype | None, stored: torch.dtype, kind: str) -> 
 
 
 class Conversion:
+    """The three stages of FP8: check the request, find stored measurements, then measure and quantize."""
+
     def __init__(self, recipe: Recipe, device: torch.device, ranks: Ranks, dtype: torch.dtype, meta_model: Any) -> None:
-        """`outline` is the model on the meta device."""
+        """Checks the request against `meta_model`, which is the model on the meta device, without weights."""
         self.recipe, self.device, self.ranks, self.dtype = recipe, device, ranks, dtype
         self.weight_bytes = sum(parameter.numel() for parameter in meta_model.parameters()) * dtype.itemsize
         self.measured: measurements.Measurements | None = None
@@ -57,7 +59,7 @@ class Conversion:
             self._check_memory()
 
     def _check_memory(self) -> None:
-        """Measurements only ever serve the cards they were taken on, so stored ones do not lift this limit."""
+        """Refuses a model that is too large to measure. Stored measurements would need the same cards."""
         usable_bytes = total_memory(self.device) * USABLE_MEMORY
         size = f"Measuring for FP8 needs the model in {_dtype_name(self.dtype)}, {self.weight_bytes / 2**30:.0f} GiB"
         if self.device.type == "cpu" and self.weight_bytes > usable_bytes:
@@ -69,7 +71,7 @@ class Conversion:
             )
 
     def find_measurements(self, model: Mapping[str, Any]) -> None:
-        """Look up the measurements of `model`, which names its weights and classes. Every rank must have its own."""
+        """Loads the stored measurements for `model`, which names its weights and classes, if every rank has its own."""
         shard = self.ranks.rank if self.ranks.tensor_parallel else 0
         identity = {**model, "dtype": _dtype_name(self.dtype), "device": device_name(self.device)}
         identity |= {"world_size": self.ranks.shards, "rank": shard, "library": self.library}
@@ -95,7 +97,7 @@ class Conversion:
         measurements.check_writable(self.path)
 
     def apply(self, lm: Any, end_step: Callable[[], None]) -> dict[str, Any] | None:
-        """Measure if need be, then quantize. Return what results record of it, or None if it only measured."""
+        """Measures if need be, then quantizes. Returns details for the results file, or None if it only measured."""
         model = lm.model
         if self.recipe.needs_measurements and self.measured is None:
             log.info("FP8: measuring on %d texts, into %s.", len(self.recipe.texts), self.path.parent)

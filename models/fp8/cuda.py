@@ -1,4 +1,4 @@
-"""torchao: FP8 on CUDA. Its scales follow each row of input, so nothing is measured."""
+"""Quantizes to FP8 on CUDA with torchao. It computes scales for each row of input, so nothing is measured."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ SMALLEST_RANGE = 1e-12
 
 
 def check_card(device: torch.device) -> None:
-    """Refuse a card without FP8 arithmetic."""
+    """Refuses a card without FP8 arithmetic."""
     if (found := torch.cuda.get_device_capability(device)) < OLDEST_CAPABILITY:
         raise InputError(
             f"FP8 needs CUDA compute capability 8.9 or more (L4, L40, H100), and this card has {found[0]}.{found[1]}."
@@ -21,7 +21,7 @@ def check_card(device: torch.device) -> None:
 
 
 def quantize(model: Any, device: torch.device) -> int:
-    """Move the model to the card one quantized layer at a time, and return the number of those."""
+    """Moves the linear layers to the card and quantizes them one at a time. Returns the number quantized."""
     from torchao import quantization
 
     head = model.get_output_embeddings()

@@ -1,6 +1,6 @@
-"""Intel Neural Compressor: real FP8 on Gaudi, and its emulation on the CPU.
+"""Quantizes with Intel Neural Compressor (INC): real FP8 on Gaudi, and an emulation on the CPU.
 
-It only ever works in a scratch folder, so it can neither find stale scales nor move stored files aside.
+The library only ever works in a scratch folder, so it can neither find stale scales nor move stored files aside.
 """
 
 import json
@@ -24,7 +24,7 @@ _SHARDED_LAYERS = ("LinearLayer", "LinearAllreduce")
 
 
 def import_library(kind: str) -> None:
-    """Import the library for a device, which it fixes at import."""
+    """Imports Neural Compressor for one kind of device. The library cannot change its device afterwards."""
     os.environ["INC_TARGET_DEVICE"] = kind
     os.environ.setdefault("LOGLEVEL", "ERROR")
     import neural_compressor.torch.quantization  # noqa: F401
@@ -38,12 +38,12 @@ def import_library(kind: str) -> None:
 
 
 def complete_settings(settings: Mapping[str, Any], kind: str, dtype: torch.dtype, model: Any) -> dict[str, Any]:
-    """The user's settings, with what this device and model need."""
+    """Returns the user's settings, together with those that this device and model need."""
     names = {part: re.escape(name) for name, part in model.named_modules()}
     # Rounding the output layer and experts' routers costs the most accuracy and saves the least.
     blocked = [r"\.(gate|router)$", f"^{names.get(model.get_output_embeddings(), 'lm_head')}$"]
     if decoder := names[text_decoder(model)]:
-        blocked.append(f"^(?!{decoder}\\.)")  # Text says nothing of a vision tower's ranges.
+        blocked.append(f"^(?!{decoder}\\.)")  # Calibrating on text does not measure a vision tower.
     emulation = {"use_qdq": True, "device_for_scales": "GAUDI3"} if kind == "cpu" else {}
     needed = {
         "hp_dtype": _PRECISIONS[dtype],
@@ -55,7 +55,7 @@ def complete_settings(settings: Mapping[str, Any], kind: str, dtype: torch.dtype
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
-    """Let this build of the library object now, and not after the weights have loaded."""
+    """Has the installed library parse the settings, so that it objects before the weights have loaded."""
     from neural_compressor.torch.algorithms.fp8_quant._quant_common.quant_config import Fp8cfg
 
     try:
@@ -72,7 +72,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 
 
 def measure(model: Any, settings: Mapping[str, Any], calibrate: Callable[[], None]) -> bytes | None:
-    """The ranges seen while `calibrate` runs, or None if no layer can be watched. The model is left as it was."""
+    """Returns the activation ranges seen during `calibrate`, or None if no layer qualifies. The model is restored."""
     from neural_compressor.torch.algorithms.fp8_quant import restore_patched_module
     from neural_compressor.torch.quantization import finalize_calibration, prepare
 
@@ -90,7 +90,7 @@ def measure(model: Any, settings: Mapping[str, Any], calibrate: Callable[[], Non
 
 
 def quantize(model: Any, settings: Mapping[str, Any], measured: bytes | None) -> int:
-    """Return the number of layers quantized."""
+    """Quantizes the model in place, and returns the number of layers quantized."""
     from neural_compressor.torch.quantization import convert
 
     with _config(settings, "QUANTIZE") as (config, path):

@@ -1,4 +1,4 @@
-"""Stored measurements. Intel Neural Compressor accepts any model's, so a manifest says whose they are."""
+"""Stores FP8 measurements. Neural Compressor would accept those of any model, so a manifest says whose they are."""
 
 import json
 from collections.abc import Mapping
@@ -28,12 +28,12 @@ class Measurements:
 
 
 def file_path(prefix: Path, shard: int, shards: int) -> Path:
-    """The name that Intel Neural Compressor gives the file for this `dump_stats_path`."""
+    """Returns the path at which Intel Neural Compressor keeps the measurements for this `dump_stats_path`."""
     return prefix.with_name(f"{prefix.name}_hooks_maxabs{f'_{shard}_{shards}' if shards > 1 else ''}.npz")
 
 
 def load(path: Path, expected: Mapping[str, Any], selection: Mapping[str, Any] | None) -> Measurements:
-    """The measurements at `path`, if their manifest agrees with every entry of `subject`."""
+    """Returns the measurements at `path`, or raises `Unusable` unless their manifest has every entry of `expected`."""
     if not path.is_file():
         raise Unusable(f"There are no FP8 measurements at {path}.")
     try:

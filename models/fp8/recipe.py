@@ -1,4 +1,4 @@
-"""What `fp8`, `quant_config`, `calibration` and QUANT_CONFIG ask for, checked before anything loads."""
+"""Reads and checks the FP8 options (`fp8`, `quant_config`, `calibration` and QUANT_CONFIG) before anything loads."""
 
 import os
 from collections.abc import Mapping
@@ -13,18 +13,20 @@ from lm_eval_ext.sources.records import read_json_rows
 ROUTES = {"hpu": "inc-gaudi", "cpu": "inc-cpu-emulation", "cuda": "torchao-cuda"}
 DEFAULTS = {"method": "HOOKS", "observer": "maxabs", "scale_method": "maxabs_hw"}
 DUMP_PATH = "./hqt_output/measure"
-# These names work even where no such file lies.
+# These names work even where no such file exists.
 PRESETS = {"maxabs_measure.json": {"mode": "MEASURE"}, "maxabs_quant.json": {"mode": "QUANTIZE"}}
 _FIXED_SCALES = ("unit_scale", "hw_aligned_single_scale")
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The FP8 work that the user asked for. `route` names the library and device, as the results file records them."""
+
     route: str
-    # Intel Neural Compressor's keys, but for `mode` and `dump_stats_path`.
+    # Intel Neural Compressor's configuration, without `mode` and `dump_stats_path`.
     settings: Mapping[str, Any]
     texts: tuple[str, ...]
-    # The user chose the texts, so measurements of others will not do.
+    # True if the user chose the calibration texts. Measurements taken on other texts are then not reused.
     own_texts: bool
     # False where only measurements are wanted. The run then scores the model as it is.
     quantize: bool = True
@@ -40,13 +42,13 @@ class Recipe:
 
     @property
     def selection(self) -> dict[str, Any] | None:
-        """The user's own lists of layers, where they name any."""
+        """The user's `allowlist` and `blocklist`, or None if they name no layers."""
         lists = {key: self.settings.get(key) for key in ("allowlist", "blocklist")}
         return {key: it for key, it in lists.items() if isinstance(it, dict) and any(it.values())} or None
 
 
 def read_recipe(kind: str, fp8: bool | None, quant_config: str | None, calibration: str | None) -> Recipe | None:
-    """None where FP8 is off."""
+    """Returns the recipe that the options describe, or None if FP8 is off."""
     if fp8 is False and quant_config:
         raise InputError("fp8=false contradicts quant_config. Drop one of them.")
     path = None if fp8 is False else quant_config or os.environ.get("QUANT_CONFIG")

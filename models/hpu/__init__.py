@@ -1,1 +1,1 @@
-"""What only Intel Gaudi needs."""
+"""The code that only Intel Gaudi needs. torch calls a Gaudi card `hpu`."""

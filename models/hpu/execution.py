@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-# Above the number of shapes that the engine or the buckets can make. Each graph costs card memory.
+# This exceeds the number of shapes that the engine or the buckets can make. Each graph costs card memory.
 MAX_GRAPHS = 64
 
 
@@ -16,7 +16,7 @@ def before_loading_fp8() -> None:
 
 
 def after_quantizing(model: torch.nn.Module) -> None:
-    """The model must be on the card."""
+    """Marks the FP8 scales as constants for the graph compiler. The model must be on the card."""
     from habana_frameworks.torch import core
 
     # Marking the weights as constants too would keep a second copy of them on the card.
@@ -24,7 +24,7 @@ def after_quantizing(model: torch.nn.Module) -> None:
 
 
 def end_step(mode: str | None) -> None:
-    """Run what lazy mode has gathered, so that its graph does not grow with every forward pass."""
+    """Runs the operations that lazy mode has queued, so that its graph does not grow with every forward pass."""
     if mode == "lazy":
         from habana_frameworks.torch import core
 
@@ -32,7 +32,7 @@ def end_step(mode: str | None) -> None:
 
 
 def accelerate(forward: torch.nn.Module, mode: str) -> Callable[..., Any]:
-    """One compiled or captured graph for each shape. A captured graph overwrites its output at the next call."""
+    """Returns `forward` with a compiled or captured graph for each shape. A captured graph reuses its output tensor."""
     if mode == "lazy":
         from habana_frameworks.torch.hpu import wrap_in_hpu_graph
 

@@ -36,9 +36,10 @@ def accelerate(model: Any, mode: str) -> None:
 
 
 def generate(lm: Any, context: torch.Tensor, max_length: int, **settings: Any) -> torch.Tensor:
-    """The context and its continuation, as `generate` lays them out, from a left-padded bucket.
+    """Generates from a context that is left-padded to a bucket, and returns the context and reply without the padding.
 
-    Stop strings cut the text afterwards: lm-eval's criterion reads a row's last tokens, which here are padding.
+    Stop strings cut the text afterwards, because lm-eval's stopping criterion reads a row's last tokens, which here are
+    padding.
     """
     if settings.keys() & {"json_schema", "grammar"}:
         raise InputError("optimum=true cannot constrain replies to a schema or grammar. Leave it out for this task.")

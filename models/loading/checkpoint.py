@@ -1,4 +1,4 @@
-"""A checkpoint's files, and a name for their contents that can be had without loading them."""
+"""Finds a checkpoint's files and its Hub commit without loading it."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.files import read_text
 
 HUB_ARGUMENTS = ("revision", "subfolder", "token", "cache_dir", "local_files_only")
-# In the order in which transformers and PEFT look for them.
+# The names of weight files, in the order in which transformers and PEFT look for them.
 WEIGHTS = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -21,7 +21,7 @@ WEIGHTS = (
 
 
 def files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
-    """The configuration and weights of a model or adapter, downloaded where they are not yet here."""
+    """Returns the config and weight files of a model or adapter, and downloads those that are missing."""
     from transformers.utils.hub import cached_file, cached_files
 
     hub = {key: arguments[key] for key in HUB_ARGUMENTS if key in arguments}
@@ -35,7 +35,7 @@ def files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
 
 
 def commit(name: Any, revision: str | None) -> str:
-    """The Hub commit that the cache holds for a model or adapter. Empty for a folder."""
+    """Returns the Hub commit that the cache holds for a model or adapter, or an empty string for a local folder."""
     from huggingface_hub import try_to_load_from_cache
 
     if isinstance(name, str) and not Path(name).is_dir():

@@ -1,4 +1,4 @@
-"""LitGPT checkpoint folders as Transformers models: converted by LitGPT's own converter, and cached."""
+"""Converts a LitGPT checkpoint folder into a Transformers model with LitGPT's own converter, and caches the result."""
 
 import io
 import json
@@ -27,12 +27,12 @@ T = TypeVar("T")
 CACHE = "litgpt-1"
 WEIGHTS = "lit_model.pth"
 LIT_CONFIG = "model_config.yaml"
-# What Transformers reads beside the weights. `*.py` is a model's own code, run only under `trust_remote_code`.
+# Transformers reads these beside the weights. `*.py` is a model's own code, run only under `trust_remote_code`.
 COMPANION_FILES = (
     *("config.json", "generation_config.json", "tokenizer*", "chat_template.*", "special_tokens_map.json"),
     *("added_tokens.json", "vocab.json", "merges.txt", "*.py"),
 )
-# LitGPT's name for a setting, and Transformers'.
+# Maps LitGPT's name for each setting to Transformers' name.
 SHAPE_SETTINGS = {
     "n_layer": "num_hidden_layers",
     "n_embd": "hidden_size",
@@ -44,12 +44,12 @@ INSTALL = "pip install '.[litgpt]' && pip install --no-deps litgpt==0.5.13"
 
 
 def is_checkpoint(pretrained: object) -> bool:
-    """Whether this names a folder with LitGPT weights, usable or not."""
+    """Returns whether `pretrained` names a folder with LitGPT weights, usable or not."""
     return isinstance(pretrained, str | Path) and any(Path(pretrained).expanduser().glob(f"{WEIGHTS}*"))
 
 
 def as_transformers(pretrained: T) -> T | str:
-    """A folder that Transformers can load, for a LitGPT checkpoint. Anything else comes back as it is."""
+    """Returns a folder that Transformers can load for a LitGPT checkpoint. Any other value is returned unchanged."""
     if not is_checkpoint(pretrained):
         return pretrained
     source = Path(str(pretrained)).expanduser().resolve()
@@ -63,7 +63,7 @@ def as_transformers(pretrained: T) -> T | str:
         target = folder / digest([file_hash(source / WEIGHTS, "sha256"), small])
         if not target.is_dir():
             log.info("Converting the LitGPT checkpoint %s into %s", source, target)
-            # Conversions of this folder's earlier weights, and what a killed one left.
+            # Remove the conversions of this checkpoint's earlier weights, and whatever a killed conversion left.
             for stale in filter(Path.is_dir, list(folder.iterdir())):
                 shutil.rmtree(stale)
             partial = folder / "partial"
@@ -127,9 +127,10 @@ def _convert(source: Path, target: Path) -> None:
 
 
 def _weight_mismatch(folder: Path, dtype: "torch.dtype") -> str | None:
-    """Transformers fills missing weights at random and drops strange ones, with only a warning.
+    """Describes the first converted weight that does not fit the config, or returns None if all fit.
 
-    The converter causes both where it mistakes the family, which it tells by the name: Gemma-2b for Gemma 2.
+    Transformers fills missing weights at random and drops unknown ones, with only a warning. The converter causes both
+    when it mistakes the model family, which it tells by the name: it takes Gemma-2b for Gemma 2.
     """
     import transformers
 
@@ -145,7 +146,7 @@ def _weight_mismatch(folder: Path, dtype: "torch.dtype") -> str | None:
 
 
 def _tensors(path: Path) -> dict[str, "torch.Tensor"]:
-    """Mapped, not read. LitGPT's reader would run any code in the pickle, so this one sees the file first."""
+    """Maps a checkpoint's tensors into memory, and refuses other objects, whose code LitGPT's own reader would run."""
     import torch
 
     try:
@@ -161,7 +162,7 @@ def _tensors(path: Path) -> dict[str, "torch.Tensor"]:
 
 
 def _matching_config(source: Path) -> dict[str, Any]:
-    """LitGPT copies `config.json` along with a tokenizer, so it can describe another model."""
+    """Returns `config.json` if it agrees with LitGPT's config. LitGPT copies it with a tokenizer, so it may not."""
     import yaml
     from litgpt import Config
 

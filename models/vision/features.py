@@ -1,4 +1,4 @@
-"""What a vision-language model hands to its text decoder for an image."""
+"""Computes and caches image features: the embeddings that a vision-language model passes to its text decoder."""
 
 import copy
 import inspect
@@ -14,12 +14,12 @@ from lm_eval_ext.models.engine.model_runner import override_forwards
 from lm_eval_ext.models.text_decoder import text_decoder
 
 MAX_CACHE_BYTES = 128 * 2**20
-# Vision towers that take a batch of tiles and treat each by itself.
+# These vision towers take a batch of image tiles, and treat each tile by itself.
 TILED_TOWERS = ("Idefics2VisionTransformer", "Idefics3VisionTransformer", "SmolVLMVisionTransformer")
 
 
 class _DecoderReached(Exception):
-    """Ends a forward pass at the decoder's door."""
+    """Ends a forward pass just before the text decoder runs."""
 
 
 def image_token_id(config: Any) -> int | None:
@@ -27,10 +27,10 @@ def image_token_id(config: Any) -> int | None:
 
 
 def image_features(model: Any, inputs: Mapping[str, Any]) -> torch.Tensor | None:
-    """The input embeddings at the image's tokens.
+    """Returns the input embeddings at the image's tokens.
 
-    None where the image reaches the decoder in any other way too: through positions in several dimensions, a mask that
-    is not causal, cross-attention, or deeper layers. The engine cannot run such a model.
+    It returns None if the image also reaches the decoder in another way: through positions in several dimensions, a
+    mask that is not causal, cross-attention, or deeper layers. The engine cannot run such a model.
     """
     decoder, token = text_decoder(model), image_token_id(model.config)
     if decoder is model or token is None or not _runs_on_embeddings(model):
@@ -73,7 +73,7 @@ def _runs_on_embeddings(model: Any) -> bool:
 
 
 def _has_only_text_arguments(passed: dict[str, Any], length: int) -> bool:
-    """Whether the decoder's other arguments are what text alone would give it."""
+    """Returns whether the decoder's other arguments are those that text alone would give it."""
     plain = {"attention_mask": [1] * length, "position_ids": list(range(length)), "cache_position": list(range(length))}
     return all(
         value.flatten().tolist() == plain.get(name)
@@ -84,7 +84,7 @@ def _has_only_text_arguments(passed: dict[str, Any], length: int) -> bool:
 
 
 class FeatureCache:
-    """The features of the images that were used last, off the device."""
+    """Keeps the features of the most recently used images in host memory."""
 
     def __init__(self) -> None:
         self._features: OrderedDict[bytes, torch.Tensor] = OrderedDict()
@@ -103,8 +103,8 @@ class FeatureCache:
 
 @contextmanager
 def reuse_image_features(model: Any) -> Iterator[None]:
-    """For passes that all show the same images: the vision tower runs in the first one only."""
-    # The innermost is the one that a forward pass calls.
+    """Runs the vision tower only in the block's first forward pass. All its passes must have the same images."""
+    # Of the modules that have this method, a forward pass calls the innermost.
     owner = next((m for m in reversed(list(model.modules())) if hasattr(type(m), "get_image_features")), None)
     if owner is None:
         yield

@@ -1,4 +1,4 @@
-"""Requests with images through transformers' own `generate`, for models that the engine cannot run."""
+"""Runs requests with images through transformers' own `generate`, for models that the engine cannot run."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from transformers import LogitsProcessorList
 
 
 def generate(lm: Any, inputs: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
-    """`lm` is an `HFLM`."""
+    """Returns the reply of `lm`, an `HFLM`, to the processor's `inputs`."""
     options = normalize_gen_kwargs(dict(settings), lm.max_gen_toks)
     eos = lm.tok_decode(lm.eot_token_id, skip_special_tokens=False)
     stop = handle_stop_sequences(options.pop("until", None), eos=eos)
@@ -29,7 +29,10 @@ def generate(lm: Any, inputs: Mapping[str, Any], settings: Mapping[str, Any]) ->
 
 
 def loglikelihood(lm: Any, inputs: Mapping[str, Any], continuation: Sequence[int]) -> tuple[float, bool]:
-    """The continuation is forced token by token, so each architecture extends its own masks and positions."""
+    """Returns a continuation's log-probability, and whether it is the greedy one.
+
+    `generate` is forced to write it token by token, so that each architecture extends its own masks and positions.
+    """
     remaining = iter(continuation)
 
     def force(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:

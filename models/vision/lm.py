@@ -1,4 +1,4 @@
-"""Images for `gaudi_hf`. With a text-only checkpoint, this class changes nothing."""
+"""Adds requests with images to `gaudi_hf`. With a text-only checkpoint, `VisionLM` behaves as `EngineLM` does."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models.engine.prompt import ImageSpan, TokenPrompt
+from lm_eval_ext.models.engine.prompt import PromptImage, TokenPrompt
 from lm_eval_ext.models.engine_lm import EngineLM
 from lm_eval_ext.models.eval_mode import eval_mode
 from lm_eval_ext.models.vision import hf_path
@@ -59,9 +59,9 @@ class VisionLM(EngineLM):
         self._image_max_side = image_max_side
         self._vision_enabled = vision
         self._features = FeatureCache()
-        # Whether the engine can run this model on images. The first image settles it.
+        # This is None until the first image shows whether the engine can run this model on images.
         self._engine_supports_images: bool | None = None
-        # By `id`, for as long as a call holds the images.
+        # The hashes are keyed by `id(image)`, so they are kept only while a call holds the images.
         self._image_hashes: dict[int, bytes] = {}
         super().__init__(*args, **kwargs)
 
@@ -111,7 +111,7 @@ class VisionLM(EngineLM):
         self._features = FeatureCache()
 
     def apply_chat_template(self, chat_history: list[dict[str, Any]], add_generation_prompt: bool = True) -> str:
-        """For lm-eval's own tasks, which write each image's place into the text."""
+        """Renders a chat from one of lm-eval's own tasks, which mark each image's place in the text."""
         templated = self.MULTIMODAL and self.processor.chat_template
         has_images = any(PLACEHOLDER in turn["content"] for turn in chat_history)
         if not templated or (self.tokenizer.chat_template and not has_images):
@@ -130,7 +130,7 @@ class VisionLM(EngineLM):
         )
 
     def prompt_length(self, text: str, images: Sequence[Image]) -> int:
-        """In tokens, with those of the images."""
+        """Returns the prompt's length in tokens, those of its images included."""
         if self._engine_can_run(text, images):
             return len(self._encoder.token_ids(text, images))
         return self._encoder.inputs(text, images)["input_ids"].shape[1]
@@ -142,6 +142,7 @@ class VisionLM(EngineLM):
         return self._route(requests, super().loglikelihood, disable_tqdm)
 
     def _route(self, requests: list[Instance], inherited: Callable[..., list[Any]], disable_tqdm: bool) -> list[Any]:
+        """Sends the requests to the engine if it can run this model on images, and down `hf`'s path if not."""
         first = next(filter(_images, requests), None)
         if first and not self.MULTIMODAL:
             raise InputError("These requests show images, and this model reads only text. Use a vision-language model.")
@@ -170,7 +171,7 @@ class VisionLM(EngineLM):
         return self._run_on_hf_path(requests, super()._hf_loglikelihood)
 
     def _split_pair(self, request: Instance) -> tuple[str, list[int]]:
-        """As lm-eval has it, the context's trailing space belongs to the continuation."""
+        """Returns the context and the continuation's tokens. As in lm-eval, trailing space goes to the continuation."""
         context, continuation = request.args[:2]
         return context.rstrip(), self._encode_pair(context, continuation)[1]
 
@@ -193,7 +194,7 @@ class VisionLM(EngineLM):
         return self._engine_supports_images and self.use_engine
 
     def _image_features(self, image: Image) -> torch.Tensor | None:
-        # With a word, so that whatever the model does to the embeddings of text shows too.
+        # The prompt includes a word, so that any change that the model makes to the embeddings of text shows too.
         text = f"{PLACEHOLDER} a"
         if self.processor.chat_template:
             text = self.apply_chat_template([{"role": "user", "content": text}])
@@ -205,13 +206,13 @@ class VisionLM(EngineLM):
         self._check_length(len(tokens), max_new_tokens)
         token = image_token_id(self.config)
         positions = [at for at, value in enumerate(tokens) if value == token]
-        image_spans = []
+        prompt_images = []
         for image in images:
             count = self._encoder.expansion(image.size).count(self.tokenizer.decode([token]))
             name = self._image_hash(image)
-            image_spans.append(ImageSpan(positions[:count], name, partial(self._embed, image, name, count)))
+            prompt_images.append(PromptImage(positions[:count], name, partial(self._embed, image, name, count)))
             del positions[:count]
-        return TokenPrompt(tokens, image_spans)
+        return TokenPrompt(tokens, prompt_images)
 
     def _embed(self, image: Image, name: bytes, count: int) -> torch.Tensor:
         def encode() -> torch.Tensor:
@@ -223,7 +224,7 @@ class VisionLM(EngineLM):
         return self._features.get(name, encode).to(self.device)
 
     def _check_length(self, length: int, max_new_tokens: int) -> None:
-        """Cutting the prompt from the left, as lm-eval does to text, would cut the image."""
+        """Refuses a prompt that is too long. Cutting it from the left, as lm-eval does to text, would cut the image."""
         if length + max_new_tokens * (self.backend == "causal") > self.max_length:
             raise InputError(
                 f"A prompt of {length} tokens with its images, and {max_new_tokens} more, do not fit the context of "
@@ -242,7 +243,7 @@ class VisionLM(EngineLM):
     def _run_on_hf_path(
         self, requests: list[Instance], text_only: Callable[[list[Instance]], list[Any]], disable_tqdm: bool = False
     ) -> list[Any]:
-        """One request at a time, with those that show the same images side by side."""
+        """Runs requests with images one at a time, grouped by their images. The others go to `text_only`."""
         groups = defaultdict(list)
         for index, request in enumerate(requests):
             groups[tuple(map(self._image_hash, _images(request)))].append(index)

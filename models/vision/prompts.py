@@ -1,4 +1,4 @@
-"""From text and images to a vision-language model's inputs, with no image prepared more often than it must be."""
+"""Turns text and images into a vision-language model's inputs, and avoids processing pixels where it can."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,29 +7,29 @@ from typing import Any
 
 from PIL import Image
 
-# How lm-eval's tasks write an image's place.
+# lm-eval's tasks mark an image's place in a prompt with this text.
 PLACEHOLDER = "<image>"
-# They leave an image's tiling as it is, and skip nearly all of the work.
+# These processor settings keep an image's tiling, and so its tokens, but skip nearly all work on its pixels.
 _SIZES_ONLY = {"do_rescale": False, "do_normalize": False, "resample": Image.Resampling.NEAREST}
 
 
 def image_hash(image: Image.Image) -> bytes:
-    """Equal only for images that a processor cannot tell apart."""
+    """Returns a hash that is equal only for images that a processor cannot tell apart."""
     pixels = image.tobytes()
     return hashlib.sha256(repr((image.mode, image.size, image.getpalette(), image.info)).encode() + pixels).digest()
 
 
 class PromptEncoder:
-    """The checkpoint's processor."""
+    """Encodes prompts with the checkpoint's processor."""
 
     def __init__(self, processor: Any, max_side: int | None) -> None:
         self.processor, self.tokenizer, self.max_side = processor, processor.tokenizer, max_side
-        # BLIP's processors put in their own.
+        # BLIP's processors insert their own image tokens.
         self.token = "" if hasattr(processor, "num_query_tokens") else str(getattr(processor, "image_token", ""))
         self.expansion = lru_cache(2**12)(self._expansion)
 
     def inputs(self, text: str, images: Sequence[Image.Image], **settings: Any) -> Any:
-        """All that the processor gives."""
+        """Returns the processor's full output, pixels included."""
         from lm_eval.models.utils import resize_image
 
         text = self._with_image_tokens(text, len(images))
@@ -39,7 +39,7 @@ class PromptEncoder:
         return self.processor(text=[text], images=list(images), return_tensors="pt", **settings)
 
     def token_ids(self, text: str, images: Sequence[Image.Image]) -> list[int]:
-        """The token ids that `inputs` gives, for a processor that only expands each placeholder by the image's size."""
+        """Returns the token ids without processing pixels, assuming that an image's size decides its tokens."""
         text = self._with_image_tokens(text, len(images))
         first, *rest = text.split(self.token)
         if len(rest) != len(images):
@@ -48,14 +48,16 @@ class PromptEncoder:
         return self.tokenizer.encode(first + expanded, add_special_tokens=self._needs_bos(text))
 
     def token_ids_are_exact(self, text: str, images: Sequence[Image.Image]) -> bool:
-        """Whether this is such a processor."""
+        """Returns whether `token_ids` agrees with the processor on this prompt."""
         expected = self.inputs(text, images)["input_ids"][0].tolist()
         try:
             return self.token_ids(text, images) == expected
-        except (TypeError, ValueError, RuntimeError):  # It needs real pixels, or writes its places otherwise.
+        # The processor needs real pixels, or marks images in another way.
+        except (TypeError, ValueError, RuntimeError):
             return False
 
     def _expansion(self, size: tuple[int, int]) -> str:
+        """Returns the text that the processor puts in place of one image of this size."""
         ids = self.inputs(self.token, [Image.new("RGB", size)], add_special_tokens=False, **_SIZES_ONLY)["input_ids"]
         return self.tokenizer.decode(ids[0], skip_special_tokens=False, clean_up_tokenization_spaces=False)
 
@@ -64,5 +66,5 @@ class PromptEncoder:
         return text if self.token in text or self.processor.chat_template else self.token * images + text
 
     def _needs_bos(self, text: str) -> bool:
-        """A chat template has often written the opening token already."""
+        """Returns whether the text lacks the beginning-of-sequence token, which a chat template has often written."""
         return not text.startswith(self.tokenizer.bos_token or "\0")

@@ -1,4 +1,4 @@
-"""One timed run of a workload, by a model class or by a server."""
+"""Times one run of a workload, by a model class or by a server."""
 
 import copy
 import logging
@@ -17,7 +17,7 @@ from benchmarks.workloads import Workload
 from lm_eval_ext.models.engine.cpu.layers import prepack
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 
-# Long enough that weights are read from disk and laid out, which counts as loading the model.
+# The warm-up is long enough that the weights are read from disk and prepacked, which counts as loading.
 WARM_UP = [Instance("generate_until", {}, ("Warm up. " * 200, {"max_gen_toks": 16}), 0)]
 
 
@@ -31,7 +31,7 @@ class Timing:
 
 
 def time_model(workload: Workload, arguments: dict[str, Any], batch_size: int | None) -> Timing:
-    """`hf` at a batch size, or ours for None. Call it in a fresh process, whose peak memory is then the run's."""
+    """Times `hf` at a batch size, or `gaudi_hf` for None. Call it in a new process, to get the run's peak memory."""
     logging.disable(logging.WARNING)
     lm = GaudiHF(**arguments) if batch_size is None else HFLM(**arguments, batch_size=batch_size)
     lm.generate_until(WARM_UP, disable_tqdm=True)
@@ -53,7 +53,7 @@ def time_model(workload: Workload, arguments: dict[str, Any], batch_size: int | 
 
 @torch.no_grad()
 def _floor(model: Any, tokens: int, num_logits: int) -> float:
-    """The linear layers' arithmetic, at the best rate that the largest of them reaches on 1,024 rows."""
+    """Returns the seconds that the linear layers alone would take, at the largest one's best rate on 1,024 rows."""
     head = model.get_output_embeddings()
     layers = [it for it in model.modules() if isinstance(it, torch.nn.Linear) and it is not head]
     largest = max(layers, key=lambda it: it.weight.numel())
@@ -69,9 +69,9 @@ def _floor(model: Any, tokens: int, num_logits: int) -> float:
 
 
 def time_server(workload: Workload, url: str, model: str, tokenizer: Any) -> Timing | None:
-    """Through /v1/completions, which llama.cpp and vLLM both serve, with the same token ids and all requests open.
+    """Times a llama.cpp or vLLM server through /v1/completions, with the same token ids and all requests at once.
 
-    None where the server would have to score prompts, which llama.cpp does not.
+    Returns None for a workload that scores prompts, which llama.cpp cannot do.
     """
     if workload.method != "generate_until":
         return None

@@ -1,4 +1,4 @@
-"""A warm `lm_eval` run of one item, beside stock lm-eval's. The best of several runs counts."""
+"""Times a warm `lm_eval` run of one item, with the pack and with stock lm-eval. The best of several runs counts."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""The devices that torch can see."""
+"""Reports the devices that torch can see, and the one that `gaudi_hf` will use."""
 
 from collections.abc import Iterator
 

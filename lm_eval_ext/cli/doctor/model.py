@@ -1,4 +1,4 @@
-"""A few sentences scored three ways: packed by the engine, plainly, and in FP8."""
+"""Checks a model by scoring a few sentences three ways: on the engine, on `hf`'s path, and in FP8."""
 
 import gc
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from lm_eval_ext.models.fp8.cuda import OLDEST_CAPABILITY
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 from lm_eval_ext.models.versions import installed
 
-# A shared opening, uneven lengths and several endings each, so that packing has something to get wrong.
+# The sentences share an opening and differ in length and ending, so that a fault in packing shows.
 OPENING = "The museum opens at nine and closes at five. Tickets cost twelve pounds, and children enter free. "
 ENDINGS = {
     "A family of two adults and a child pays": (" twenty-four pounds.", " nothing at all on weekdays."),
@@ -21,7 +21,7 @@ ENDINGS = {
     "Question: When does it open?\nAnswer:": (" At nine in the morning.", " Bananas are yellow."),
     "On the first floor, beyond the shop and the long gallery of maps, there is": (" a small cafe.", " the sea."),
 }
-# Mean differences in log-probability per token, in nats. Rounding alone stays several times below.
+# The limits are mean differences in log-probability per token, in nats. Rounding alone stays far below them.
 PACKING_LIMITS = {"float32": 0.001}
 PACKING_LIMIT = 0.15
 FP8_LIMIT = 0.75

@@ -1,4 +1,4 @@
-"""Versions of the driver and the libraries, and the combinations known not to work."""
+"""Reports the versions of the driver and the libraries, and flags combinations that are known not to work."""
 
 import platform
 import re
@@ -79,5 +79,5 @@ def _driver() -> str | None:
 
 
 def _release(version: str, parts: int = 2) -> tuple[int, ...]:
-    """Vendors' versions, such as 1.21.0-ca59b5a, are not all valid in Python packaging."""
+    """Returns a version's leading numbers. Vendors' versions, such as 1.21.0-ca59b5a, may break packaging's rules."""
     return tuple(map(int, re.findall(r"\d+", version)[:parts]))

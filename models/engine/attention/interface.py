@@ -1,4 +1,4 @@
-"""The attention function that transformers calls in place of its own, and the arithmetic behind it."""
+"""Registers the engine with transformers' `AttentionInterface`, so that a model's layers call it to attend."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ NO_WINDOW = 1 << 30
 
 @dataclass(frozen=True)
 class AttentionVariant:
-    """How one layer attends."""
+    """How one layer attends: the scale of its scores, its sliding window and its soft cap on scores."""
 
     scale: float
     window: int
@@ -27,6 +27,7 @@ class AttentionVariant:
 def dispatch(
     module: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
+    """Passes a layer's attention call to the step that is running."""
     return module.config._engine_runner.attention(query, key, value, options | {"attention_mask": attention_mask}), None
 
 
@@ -35,9 +36,10 @@ AttentionInterface.register(NAME, dispatch)
 
 @contextmanager
 def engine_attention(runner: ModelRunner) -> Iterator[None]:
-    """Switch the text decoder, and no vision tower, to the function above. Modules may hold copies of its config.
+    """Makes the text decoder attend through `dispatch` for the block. A vision tower keeps its own attention.
 
-    The config also leads to the current step, as not every model passes keyword arguments down to its attention.
+    Modules may hold copies of the config, so each copy is switched. The config also carries the model runner, because
+    not every model passes keyword arguments down to its attention function.
     """
     model = runner.model
     text = type(model.config.get_text_config())

@@ -7,7 +7,10 @@ from lm_eval_ext.models.engine.attention.interface import AttentionVariant
 
 
 def additive_mask(rows: Tensor, positions: Tensor, table: Tensor, window: int, dtype: torch.dtype) -> Tensor:
-    """To add to scores, `[tiles, rows, length]`. `rows` and `positions` are `[tiles, rows]`; `table` is from `tree`."""
+    """Returns the mask to add to attention scores, `[tiles, rows, length]`.
+
+    `rows` and `positions` are `[tiles, rows]`, and `table` comes from `prefix_tree.key_table`.
+    """
     _, key_positions, low, high = table[:, :, None].unbind()
     rows, positions = rows[..., None], positions[..., None]
     hidden = (rows < low) | (rows >= high) | (key_positions > positions) | (key_positions <= positions - window)
@@ -15,9 +18,10 @@ def additive_mask(rows: Tensor, positions: Tensor, table: Tensor, window: int, d
 
 
 def masked_attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, variant: AttentionVariant) -> Tensor:
-    """`query` and the result are `[tiles, rows, heads, width]`, keys and values `[tiles, key heads, length, width]`.
+    """Returns the attention output for `query`. Both are `[tiles, rows, heads, width]`.
 
-    Grouped heads count as more rows, so that keys and values are never repeated.
+    Keys and values are `[tiles, key heads, length, width]`. Query heads that share a key head are treated as more rows,
+    so that keys and values are never repeated.
     """
     tiles, rows, heads, width = query.shape
     group = heads // keys.shape[1]

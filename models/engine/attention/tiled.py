@@ -1,4 +1,4 @@
-"""Attention by the device's own kernel: a step's rows in tiles, each with a copy of the keys that it sees."""
+"""Attention through torch's own kernels. A step's rows are cut into tiles, and each gets a copy of its keys."""
 
 from collections.abc import Iterator
 
@@ -11,15 +11,17 @@ from lm_eval_ext.models.engine.attention.prefix_tree import PrefixTree
 from lm_eval_ext.models.engine.kv_cache import KVCache
 from lm_eval_ext.models.engine.sequence import Chunk
 
-# A long run is cut into tiles of this many rows, the fewer where its context is long.
+# A long chunk is cut into tiles with a number of rows in this range. A longer context gives fewer rows.
 MIN_ROWS, MAX_ROWS = 64, 512
-# The most pairs of a query and a key in one call. A tenth of that is what one more call costs.
+# One call has at most this many pairs of a query and a key. A further call costs as much as a tenth of them.
 CPU_AREA, CARD_AREA = 150_000, 4_000_000
 # Copying a key costs as much as this many queries attending to it.
 KEY_COST = 12
 
 
 class TiledAttention:
+    """Plans the tiles of one step once, and then computes each layer's attention."""
+
     def __init__(self, kv_cache: KVCache, chunks: list[Chunk], tree: PrefixTree) -> None:
         self._kv_cache, self._tree = kv_cache, tree
         self._area = CPU_AREA if kv_cache.device.type == "cpu" else CARD_AREA
@@ -36,7 +38,7 @@ class TiledAttention:
         return torch.cat(parts)[row_order]
 
     def _plan(self, window: int) -> tuple[list[tuple[Tensor, Tensor, Tensor]], Tensor]:
-        """Each call's rows, slots and mask, and where each row is among their results."""
+        """Returns the rows, slots and mask of each call, and the index that puts their outputs back in row order."""
         device, heights = self._kv_cache.device, np.diff(self._cuts)
         starts, counts = prefix_tree.visible_spans(self._tree, self._cuts, window)
         lengths = -(-counts.sum(1) // 32) * 32
@@ -55,7 +57,7 @@ class TiledAttention:
 
 
 def _cuts(chunks: list[Chunk], shared_lengths: list[int], area: int) -> Iterator[int]:
-    """The first row of each tile. A tile takes in the next run while at least half its keys are seen by all of it."""
+    """Yields the first row of each tile. A tile takes in the next chunk as long as all its rows share half its keys."""
     row = low = shared = length = 0
     for chunk, shared_length in zip(chunks, [0, *shared_lengths], strict=False):
         shared, length = min(shared, shared_length), length + chunk.end - shared_length
@@ -69,7 +71,7 @@ def _cuts(chunks: list[Chunk], shared_lengths: list[int], area: int) -> Iterator
 
 
 def _batches(heights: list[int], lengths: list[int], area: int) -> Iterator[list[int]]:
-    """Tiles of like shape share a call for as long as their padding costs less than another call."""
+    """Groups tiles of similar shape into one call, for as long as their padding costs less than another call."""
     batch: list[int] = []
     height = length = used = 0
     for tile in sorted(range(len(heights)), key=lambda tile: ((heights[tile] // 8).bit_length(), lengths[tile])):

@@ -1,4 +1,4 @@
-"""Faster ways to the same results on a CPU."""
+"""Faster attention and layers for x86 processors. This file finds out which of them can run here."""
 
 import ctypes
 import sys
@@ -19,30 +19,31 @@ def has_avx() -> bool:
 
 
 def has_amx(kv_cache: KVCache) -> bool:
-    """Intel's AMX, which torch's own attention uses for bfloat16 and the kernel does not."""
+    """Returns whether torch's own attention would use Intel's AMX, as it does for bfloat16. Our kernel does not."""
     return kv_cache.layers[0].dtype == torch.bfloat16 and getattr(torch.cpu, "_is_amx_tile_supported", bool)()
 
 
 def reuse_freed_memory() -> None:
-    """Free one large block, so that each layer's memory is not paged in anew.
+    """Allocates and frees one large block, so that each layer's memory is not paged in anew.
 
-    glibc keeps free memory of up to twice the largest block, under 32 MiB, that it has had back.
+    glibc keeps free memory of up to twice the size of the largest block, under 32 MiB, that has been freed.
     """
     torch.empty(31 << 20, dtype=torch.uint8)
 
 
 def load_kernels() -> ModuleType | None:
-    """`launch`, where it can run. It borrows torch's OpenMP threads."""
+    """Returns the `kernels` module, or None where it cannot run. It needs AVX, Linux and torch's OpenMP threads."""
     if not (has_avx() and sys.platform == "linux" and hasattr(ctypes.CDLL(None), "GOMP_parallel")):
         return None
     try:
         from lm_eval_ext.models.engine.cpu import kernels
-    except ImportError as error:  # As after an upgrade of NumPy beyond what numba allows.
+    except ImportError as error:  # This happens when NumPy is newer than numba allows.
         log.warning(f"The engine goes on without its CPU kernels, because numba does not load: {error}")
         return None
     return kernels
 
 
 def attention_kernel(kv_cache: KVCache) -> Callable[[PrefixTree, int, Tensor], Tensor] | None:
+    """Returns the compiled attention for this KV cache, or None if the kernel does not support all its layers."""
     kernels = load_kernels() if kv_cache.device.type == "cpu" else None
     return partial(kernels.attend, kv_cache) if kernels and all(map(kernels.supports, kv_cache.layers)) else None

@@ -1,4 +1,4 @@
-"""Compiles the kernels for a layer's type and shape, and calls them on tensors."""
+"""Compiles the numba kernels for a layer's dtype and shape, and calls them on tensors."""
 
 import ctypes
 import inspect
@@ -19,10 +19,11 @@ from lm_eval_ext.models.engine.cpu.simd import HAS_PAIRS, LANES
 from lm_eval_ext.models.engine.kv_cache import KVCache, LayerSpec
 
 NUMPY_DTYPES = {torch.float32: np.float32, torch.bfloat16: np.uint16, torch.float16: np.int16}
-# Queries in a tile. Each key is fetched once for them all.
+# Each key is fetched once for all the queries of a tile.
 QUERIES_PER_TILE = 192
 
-# Threads of numba's own would compete with torch's, which spin between two of its operations.
+# The kernel runs on torch's OpenMP threads. They spin between torch's operations, so numba's own threads would compete
+# with them.
 _in_parallel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)(
     ("GOMP_parallel", ctypes.CDLL(None))
 )
@@ -35,7 +36,8 @@ def supports(layer: LayerSpec) -> bool:
 @cache
 def _compiled(build: Callable[..., Any], signature: str, dtype: torch.dtype, *shape: int) -> Any:
     kernel = build(NUMPY_DTYPES[dtype], *shape)
-    # numba names symbols and cache files after the function, and notices changes to that function's file alone.
+    # numba names symbols and cache files after the function, and notices changes only to that function's own file. The
+    # name therefore includes a hash of everything else that the code depends on.
     digest = xxhash.xxh32_hexdigest(f"{dtype}{shape}{inspect.getsource(simd)}{EDGE}".encode())
     kernel.__qualname__ = f"{build.__name__}_{digest}"
     with suppress(Exception):  # The cache cannot be written, or is damaged. Any other error comes again below.
@@ -52,7 +54,7 @@ def rms_norm(weight: Tensor, epsilon: float, inputs: Tensor) -> Tensor:
 
 
 def rotate(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """`states`, `[1, rows, heads, width]`, may be overwritten."""
+    """Applies the rotary embedding to `states`, `[1, rows, heads, width]`, and may overwrite them."""
     states, (_, count, heads, width) = states.contiguous(), states.shape
     cos, sin = (it.to(states.dtype).contiguous().view(count, width) for it in (cos, sin))
     compiled = _compiled(norm_rope.build_rope, "void(intp, intp, intp, intp, intp, intp)", states.dtype)
@@ -61,19 +63,20 @@ def rotate(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 def attend(kv_cache: KVCache, tree: PrefixTree, layer_index: int, query: Tensor) -> Tensor:
+    """Returns one layer's attention output for `query`, `[rows, heads, width]`."""
     layer, (count, heads, _), threads = kv_cache.layers[layer_index], query.shape, torch.get_num_threads()
     paired = HAS_PAIRS and layer.dtype == torch.bfloat16 and layer.key_width % (2 * LANES) == 0
     compiled = _compiled(tree_attention.build, "void(voidptr)", layer.dtype, paired, layer.key_width, layer.value_width)
     dtype = layer.dtype if paired else torch.float32
     query, variant, group = query.to(dtype).contiguous(), layer.variant, heads // layer.heads
     output, next_task = query.new_empty(count, heads, layer.value_width), np.zeros(1, np.int64)
-    # Small enough that each thread has several turns.
+    # Tiles are small enough that each thread gets several.
     tile = max(min(QUERIES_PER_TILE // group, -(-count * layer.heads // (3 * threads))), LANES // group, 1)
     tensors = (it.data_ptr() for it in (query, kv_cache.keys[layer_index], kv_cache.values[layer_index], output))
     arrays = (it.ctypes.data for it in (next_task, tree.positions, tree.edges, tree.slots))
     sizes = (count, len(tree.edges), layer.heads, group, tile, variant.window, variant.scale, variant.softcap or 0)
     call = np.array((*tensors, *arrays, *sizes), tree_attention.ARGUMENTS)
     _in_parallel(compiled.address, call.ctypes.data, threads, 0)
-    if not next_task[0]:  # Compiled code cannot raise.
+    if not next_task[0]:  # Compiled code cannot raise. If no thread took a task, none could allocate its buffers.
         raise MemoryError
     return output.to(layer.dtype)

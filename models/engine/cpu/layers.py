@@ -1,4 +1,4 @@
-"""Faster forward passes for stock layers, through oneDNN and the kernels."""
+"""Faster forward passes for unmodified transformers layers, through oneDNN and the compiled kernels."""
 
 import re
 from collections.abc import Callable
@@ -12,14 +12,14 @@ from lm_eval_ext.models.engine.attention import interface
 from lm_eval_ext.models.engine.cpu import has_avx, load_kernels
 from lm_eval_ext.models.engine.model_runner import ForwardOverrides
 
-# Classes that compute what the functions here do, with nothing added. The trial at start-up checks that.
+# These classes compute exactly what the functions below do. The self-check at start-up confirms that.
 FAMILIES = re.compile(r"(?:Llama|Mistral|Qwen2|Qwen3|SmolLM3|Granite)(MLP|RMSNorm|Attention)")
-# What a call costs, and what packing does, counted in rows.
+# The fixed cost of a call, and the work after which prepacking a weight pays, both counted in rows.
 CALL_COST, WORTH_PACKING = 64, 768
 
 
 class _PrepackedLinear:
-    """Copies its weight into oneDNN's own layout once it has had enough work to pay for that."""
+    """A linear layer that copies its weight into oneDNN's layout once it has done enough work to pay for the copy."""
 
     def __init__(self, module: torch.nn.Linear) -> None:
         self._weight, self._bias, self._work = module.weight.detach(), module.bias, 0
@@ -50,12 +50,12 @@ def _attention(
 
 @torch.no_grad()
 def prepack(model: torch.nn.Module) -> ForwardOverrides:
-    """Forwards for the stock layers. Those of linear layers keep a copy of their weights."""
+    """Returns a faster forward pass for each layer that has one. Those of linear layers keep a copy of the weight."""
     if not (torch.backends.mkldnn.is_available() and has_avx()):
         return {}
     forwards: ForwardOverrides = {}
     kernels = load_kernels()
-    # Children first: a layer is replaced only if all its parts that have weights are.
+    # Children come first, because a layer is replaced only if all its parts that have weights are.
     for module in filter(_is_stock, reversed([*model.modules()])):
         parts = {name: forwards.get(part) for name, part in module.named_children() if [*part.parameters()]}
         if all(parts.values()) and (forward := _fast_forward(module, parts, kernels)):
@@ -79,6 +79,7 @@ def _fast_forward(module: Any, parts: dict[str, Any], kernels: Any) -> Callable[
 
 
 def _is_stock(module: torch.nn.Module) -> bool:
+    """Returns whether a module has ordinary CPU weights, no hooks and its class's own forward pass."""
     dtypes = [torch.float32] + [torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()
     weights = module.parameters(recurse=False)
     is_plain = all(type(it) is torch.nn.Parameter and it.is_cpu and it.dtype in dtypes for it in weights)

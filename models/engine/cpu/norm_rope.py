@@ -1,4 +1,4 @@
-"""Steps that torch takes several passes over memory for, in one, for numba to compile. Arguments are addresses."""
+"""RMSNorm and rotary embedding kernels for numba. Each takes tensors' addresses, and saves passes over memory."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,8 @@ from lm_eval_ext.models.engine.cpu.simd import LANES, array_at, load, splat, sto
 
 
 def build_rms_norm(stored: Any) -> Callable[..., None]:
+    """Returns the RMSNorm kernel for arrays of the NumPy type `stored`."""
+
     def kernel(source: int, target: int, scales: int, rows: int, width: int, epsilon: float) -> None:
         inputs, output, weight = array_at(source, stored), array_at(target, stored), array_at(scales, stored)
         parts = np.empty(LANES, np.float32)
@@ -25,7 +27,7 @@ def build_rms_norm(stored: Any) -> Callable[..., None]:
 
 
 def build_rope(stored: Any) -> Callable[..., None]:
-    """Rotary embedding in place. Each column in a head's first half turns with its like in the second."""
+    """Returns the in-place rotary kernel. It rotates each column of a head's first half with its twin in the second."""
 
     def kernel(target: int, cosines: int, sines: int, rows: int, heads: int, half: int) -> None:
         states, cos, sin = array_at(target, stored), array_at(cosines, stored), array_at(sines, stored)

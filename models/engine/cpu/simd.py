@@ -1,7 +1,7 @@
-"""A vector register as a numba type. Left to itself, numba keeps no running sums in registers across a loop.
+"""A SIMD register as a numba type, because numba does not itself keep running sums in registers across a loop.
 
-Arrays are flat. numba has no 16-bit floats: `uint16` stands for bfloat16, `int16` for float16, and `uint32` for two
-bfloat16 values, which some processors multiply at once.
+A register has `LANES` float32 values. Arrays are flat. numba has no 16-bit floats, so `uint16` stands for bfloat16,
+`int16` for float16, and `uint32` for a pair of bfloat16 values, which some processors multiply at once.
 """
 
 import operator
@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8
-# Only AMD has SSE4a. Intel's processors multiply pairs at half their speed in float32.
+# SSE4a identifies AMD. On Intel's processors, multiplying bfloat16 pairs is half as fast as using float32.
 HAS_PAIRS = {"+avx512f", "+avx512bf16", "+sse4a"} <= set(_FEATURES)
 FLOATS, WORDS, HALVES = (ir.VectorType(it, LANES) for it in (ir.FloatType(), ir.IntType(32), ir.IntType(16)))
 inline = njit(forceinline=True, error_model="numpy")
@@ -66,7 +66,7 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, array: Any, place: Any, kind: Any) -> Any:
-    """`place` is the array's value and an index."""
+    """Returns a pointer to an array's element. `place` holds the array's LLVM value and the index."""
     data = context.make_array(array)(context, builder, place[0]).data
     return builder.bitcast(builder.gep(data, [place[1]]), kind.as_pointer())
 
@@ -84,13 +84,13 @@ def load(_: Any, array: Any, at: Any) -> Any:
 
 
 def _rounded(builder: Any, value: Any) -> Any:
-    """Words whose upper halves are the nearest bfloat16 values."""
+    """Returns 32-bit words whose upper halves are the nearest bfloat16 values."""
     return builder.add(builder.bitcast(value, WORDS), WORDS(0x8000))
 
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
-    """Into any array but one of float16."""
+    """Writes a register into an array, which must not be of float16."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         stored = values[2]
@@ -112,7 +112,7 @@ def _pair(_: Any, first: Any, second: Any) -> Any:
 
 @inline
 def store_two(array: Any, line: int, pitch: int, column: int, first: Any, second: Any) -> None:
-    """Into an even line and the next or, rounded, into the one line of pairs that stands for both."""
+    """Writes two registers to an even line and the next. In an array of bfloat16 pairs, they share one line."""
     if isinstance(array[0], np.uint32):
         store(array, line // 2 * pitch + column, _pair(first, second))
     else:
@@ -122,7 +122,7 @@ def store_two(array: Any, line: int, pitch: int, column: int, first: Any, second
 
 @intrinsic
 def add_product(_: Any, total: Any, array: Any, at: Any, factor: Any) -> Any:
-    """`total + array[at] * factor`. Of pairs, both products are added."""
+    """Returns `total + array[at] * factor`. For an array of bfloat16 pairs, both products are added."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word = _splat(builder, builder.load(_address(context, builder, array, values[1:3], ir.FloatType())))
@@ -153,7 +153,7 @@ def _as_exponent(_: Any, value: Any) -> Any:
 
 @inline
 def exp2(power: Any) -> Any:
-    """For powers up to 127. Below -126.5 it is exactly 0."""
+    """Returns 2 to the given power, which may be at most 127. Below -126.5 the result is exactly 0."""
     power = if_less(power, splat(-127), splat(-127), power)
     # At this size a float has no fraction, so its last bits are the rounded power plus the exponent's bias.
     whole = power + splat(2**23 + 127)
@@ -171,13 +171,13 @@ def _pointer(_: Any, address: Any) -> Any:
 
 @inline
 def array_at(address: int, dtype: Any) -> Any:
-    """Its length is not known, and nothing checks it."""
+    """Returns the array at a memory address. Its length is not known, and nothing checks the bounds."""
     return carray(_pointer(address), 1 << 48, dtype)
 
 
 @intrinsic
 def fetch_and_increment(_: Any, counter: Any) -> Any:
-    """Add one to an array's first element, which threads share, and return what it was."""
+    """Atomically adds one to the first element of an array that threads share, and returns its old value."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(counter)(context, builder, values[0]).data

@@ -1,7 +1,8 @@
-"""Attention over a step's prefix tree, straight from the pool, for numba to compile.
+"""The attention kernel for numba. It follows a step's prefix tree, and reads the KV cache in place.
 
-A thread takes a tile of rows and one key head at a time. Each query has a lane, so all the queries behind a prefix
-share its keys. Softmax is accumulated a block of keys at a time, in float32 and in powers of two.
+A thread's task is one tile of rows and one key head. Each query has a SIMD lane, so all the queries that share a prefix
+read its keys together. Softmax is accumulated a block of keys at a time, as in FlashAttention, in float32 and in powers
+of two.
 """
 
 from collections.abc import Callable
@@ -35,7 +36,7 @@ LOG2_E = 1.4426950408889634
 
 
 def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callable[[Any], None]:
-    """Products are over words: a float32 each or, where `paired`, two bfloat16 values."""
+    """Returns the kernel for one layer shape. It multiplies 32-bit words: a float32 or, if `paired`, two bfloat16."""
     word, stored_key, pack = (np.uint32, np.uint32, 2) if paired else (np.float32, stored, 1)
     key_words, value_words = key_width // pack, value_width // pack
 
@@ -45,7 +46,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
         cache_keys, cache_values = array_at(call.keys, stored_key), array_at(call.values, stored)
         positions, slots = array_at(call.positions, np.int64), array_at(call.slots, np.int64)
         heads, group, tiles = call.heads, call.group, -(-call.rows // call.tile)
-        # A tile's lines are this far apart: an odd number of vectors spreads them over the cache.
+        # The lines of a tile's buffers are `pitch` apart. An odd number of vectors spreads them over the CPU's cache.
         pitch = (call.tile * group // LANES + 2 | 1) * LANES
         queries, sums = _aligned(max(key_words, value_words) * pitch, word), _aligned(value_width * pitch, np.float32)
         lane_positions, maxima, totals = (
@@ -84,7 +85,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
                             found = _product(keys[key * key_words :], key_words, 1, queries[lane:], pitch, key_words)
                             for at in range(8):
                                 store(scores, (key + at) * LANES, found[at])
-                        # The last vector may reach into the lanes of rows that are not behind this edge.
+                        # The last vector may include the lanes of rows that do not attend to this edge.
                         lane_id = load(lane_ids, lane)
                         distance = if_less(lane_id, limit, load(lane_positions, lane) - splat(block), splat(-1))
                         rescale = _softmax(scores, count, distance, call, maxima[lane:], totals[lane:], weights)
@@ -94,7 +95,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
                                 line = (column + at) * pitch + lane
                                 old = load(sums, line)
                                 store(sums, line, if_less(lane_id, limit, old * rescale + found[at], old))
-            # The queries are done with, and their room takes the results.
+            # The queries are no longer needed, so their buffer takes the results.
             for lane in range(0, (high - low) * group, LANES):
                 factor = splat(1) / load(totals, lane)
                 for column in range(0, value_width, 2):
@@ -109,7 +110,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
 
 @inline
 def _softmax(scores: Any, count: int, distance: Any, call: Any, maxima: Any, totals: Any, weights: Any) -> Any:
-    """Take a block's scores into the running maxima and totals. Returns the factor for what was summed before."""
+    """Adds a block's scores to the running maxima and totals, and returns the factor that rescales earlier sums."""
     before = top = load(maxima, 0)
     scale, window, hidden = splat(call.scale * LOG2_E), splat(call.window), splat(-np.inf)
     if call.softcap:
@@ -136,7 +137,7 @@ def _softmax(scores: Any, count: int, distance: Any, call: Any, maxima: Any, tot
 
 @inline
 def _product(left: Any, line: int, step: int, right: Any, pitch: int, depth: int) -> Any:
-    """Eight lines of `left` times a vector's width of `right`. Eight sums keep a core's multipliers busy."""
+    """Multiplies eight lines of `left` by one vector's width of `right`. Eight sums keep a core's multipliers busy."""
     a = b = c = d = e = f = g = h = splat(0)
     for index in range(depth):
         at, column = index * step, load(right, index * pitch)
@@ -149,7 +150,7 @@ def _product(left: Any, line: int, step: int, right: Any, pitch: int, depth: int
 
 @inline
 def _fetch_keys(kv_cache: Any, heads: int, width: int, slots: Any, keys: Any) -> None:
-    """Copy the first block of `slots`, and ask memory for the next."""
+    """Copies the keys of the first block of `slots`, and prefetches those of the next."""
     for key in range(min(BLOCK, len(slots))):
         line, later = slots[key] * heads * width, slots[min(key + BLOCK, len(slots) - 1)] * heads * width
         for column in range(0, width, LANES):
@@ -176,6 +177,6 @@ def _copy(source: Any, start: int, step: int, target: Any, place: int, stride: i
 
 @inline
 def _aligned(count: int, dtype: Any) -> Any:
-    """Zeros that begin on a cache line."""
+    """Returns an array of zeros that begins on a cache line."""
     words = np.zeros(count + 16, dtype)
     return words[-np.int64(words.ctypes.data) // 4 % 16 :]

@@ -1,4 +1,4 @@
-"""A request's generation settings, resolved against the checkpoint's by transformers itself."""
+"""Merges a request's generation settings with the checkpoint's, through transformers' own code."""
 
 import copy
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-# Settings that need `generate`'s own loop, with the values that mean "off".
+# These settings need the loop of transformers' `generate`. Each is given with the value that turns it off.
 UNSUPPORTED_SETTINGS = {
     "num_beams": 1,
     "num_return_sequences": 1,
@@ -24,9 +24,11 @@ UNSUPPORTED_SETTINGS = {
 
 @dataclass(frozen=True)
 class DecodingConfig:
+    """The settings of one request. `hf_config` is transformers' `GenerationConfig`."""
+
     model: Any
     hf_config: Any
-    # The settings that send a request down `hf`'s path.
+    # The names of the settings that send this request down `hf`'s path.
     unsupported: list[str]
 
     @classmethod
@@ -45,13 +47,11 @@ class DecodingConfig:
 
     @property
     def eos_token_ids(self) -> list[int]:
-        eos_token_ids = self.hf_config.eos_token_id
-        return (
-            [] if eos_token_ids is None else [eos_token_ids] if isinstance(eos_token_ids, int) else list(eos_token_ids)
-        )
+        ids = self.hf_config.eos_token_id
+        return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)
 
     def processors(self, prompt: torch.Tensor, max_new_tokens: int) -> Any:
-        """Penalties, bans and, when sampling, temperature and cuts, for one prompt of shape `[1, length]`."""
+        """Returns transformers' logits processors, such as penalties and top-k, for a prompt of shape `[1, length]`."""
         config = copy.copy(self.hf_config)
         config.max_length = prompt.shape[1] + max_new_tokens
         if config.min_new_tokens is not None:

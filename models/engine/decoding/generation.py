@@ -1,4 +1,4 @@
-"""Replies, chosen token by token."""
+"""Chooses the tokens of a reply from each step's logits."""
 
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -17,7 +17,7 @@ from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 
 
 class GenerationSequence(Sequence):
-    """`seed` is for sampling. Each reply has its own, so that it does not depend on the rest of the batch."""
+    """A sequence that generates a reply. It samples with its own `seed`, so the rest of the batch cannot affect it."""
 
     def __init__(
         self,
@@ -46,7 +46,10 @@ class GenerationSequence(Sequence):
     def choose_tokens(
         self, chunk: Chunk, first_row: int, greedy_tokens: list[int], host_logits: Callable[[], Tensor]
     ) -> None:
-        """Choose tokens for as long as the step was fed the ones chosen, so that a draft never changes the reply."""
+        """Chooses the next token, and more for as long as the chunk's draft tokens equal the chosen ones.
+
+        A draft is accepted only where it is the token that would be chosen anyway, so it never changes the reply.
+        """
         while not self.finished and (length := len(self.tokens)) <= chunk.end:
             if not np.array_equal(self.tokens[chunk.start :], chunk.tokens[: length - chunk.start]):
                 break
@@ -65,7 +68,7 @@ class GenerationSequence(Sequence):
         if self._processors:
             allowed = scores.clone() if self._matcher else None
             scores = self._processors(torch.from_numpy(self.tokens).long()[None], scores)
-            # Where a ban leaves nothing that the grammar allows, the grammar wins.
+            # If the processors ban every token that the grammar allows, the grammar wins.
             if allowed is not None:
                 scores = scores.masked_fill(allowed.isneginf(), -torch.inf)
                 scores = scores if scores.isfinite().any() else allowed
@@ -95,6 +98,7 @@ class GenerationSequence(Sequence):
 
 
 def choose_next_tokens(chunks: list[Chunk], logits: Tensor) -> None:
+    """Extends each sequence that has logits in this step. The logits are copied to the host only if one needs that."""
     greedy_tokens, host_logits, row = logits.max(-1).indices.tolist(), cache(logits.cpu), 0
     for chunk in chunks:
         if chunk.num_logits:

@@ -1,4 +1,4 @@
-"""Replies held to a JSON schema or a Lark grammar, through llguidance."""
+"""Structured generation: llguidance constrains a reply to a JSON schema or a Lark grammar."""
 
 import json
 from collections import deque
@@ -19,7 +19,7 @@ JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_se
 
 
 def pop_grammar(gen_kwargs: dict[str, Any]) -> str | None:
-    """Take the constraint out of `gen_kwargs`, in llguidance's form."""
+    """Removes `json_schema` and `grammar` from `gen_kwargs`, and returns the given one as an llguidance grammar."""
     schema, lark = (gen_kwargs.pop(key, None) for key in GRAMMAR_KEYS)
     if schema is not None and lark is not None:
         raise InputError("A request has both json_schema and grammar. Give one of them.")
@@ -37,7 +37,7 @@ def pop_grammar(gen_kwargs: dict[str, Any]) -> str | None:
 
 
 class GrammarVocabulary:
-    """A tokenizer as llguidance needs it. Building one takes about a second."""
+    """A tokenizer in the form that llguidance needs. Building one takes about a second."""
 
     def __init__(self, tokenizer: Any, size: int, eos_token_ids: list[int]) -> None:
         if not getattr(tokenizer, "is_fast", False):
@@ -59,14 +59,14 @@ class GrammarVocabulary:
 
 
 class GrammarMatcher:
-    """One reply's place in its grammar."""
+    """Tracks how far one reply has got in its grammar."""
 
     def __init__(self, vocabulary: GrammarVocabulary, grammar: str) -> None:
         self._matcher = vocabulary.matcher(grammar)
         self._eos_token_ids = vocabulary.eos_token_ids
 
     def restrict(self, scores: Tensor) -> Tensor:
-        """`scores`, `[1, vocabulary]` on the CPU, with what the grammar forbids at minus infinity."""
+        """Returns `scores`, `[1, vocabulary]` on the CPU, with the forbidden tokens at minus infinity."""
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         self._raise_if_broken()
         allowed = np.unpackbits(bits, count=scores.shape[-1], bitorder="little").view(bool)
@@ -74,7 +74,7 @@ class GrammarMatcher:
         return torch.from_numpy(np.where(allowed, scores.numpy(), -np.inf))
 
     def advance(self, token: int | None) -> list[int]:
-        """Take a chosen token, or None at the start, and return the tokens that must follow."""
+        """Consumes a chosen token, or None at the start, and returns the tokens that the grammar forces after it."""
         if token in self._eos_token_ids:
             return []
         if token is not None:
@@ -90,7 +90,7 @@ class GrammarMatcher:
 
 
 class GrammarLogitsProcessor:
-    """The same choices as a logits processor, for `generate`. Rows must keep their places, which rules out beams."""
+    """Applies a grammar in transformers' `generate`. Batch rows must keep their order, which rules out beam search."""
 
     def __init__(self, vocabulary: GrammarVocabulary, grammar: str, rows: int) -> None:
         self._constraints = [GrammarMatcher(vocabulary, grammar) for _ in range(rows)]
@@ -106,7 +106,7 @@ class GrammarLogitsProcessor:
                 forced.extend([token] if token in self._eos_token_ids else constraint.advance(token))
             self._chose[row] = not forced
             if forced:
-                # An end token stays in the queue: the row is padded from then on.
+                # An end token stays in the queue, because `generate` pads the row from then on.
                 result[row, forced[0] if forced[0] in self._eos_token_ids else forced.popleft()] = 0
             else:
                 result[row] = constraint.restrict(scores[row : row + 1].float().cpu())[0]

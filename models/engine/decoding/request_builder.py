@@ -1,4 +1,4 @@
-"""From lm-eval's generation requests to jobs, and from finished jobs to text, by `hf`'s rules."""
+"""Turns lm-eval's generation requests into sequences, and finished sequences into text, by the rules of `hf`."""
 
 from functools import partial
 from typing import Any
@@ -17,14 +17,14 @@ from lm_eval_ext.models.engine.prompt import TokenPrompt
 
 
 class RequestBuilder:
-    """For one call to an `EngineLM`, whose engine is exact on sequences of up to `reach` tokens."""
+    """Serves one `generate_until` call of an `EngineLM`. The sequences that it builds share one draft proposer."""
 
     def __init__(self, lm: Any, max_exact_length: float) -> None:
         self._lm, self._max_exact_length, self._proposer = lm, max_exact_length, NgramProposer()
         self._resolved: dict[str, tuple[DecodingConfig, StopStrings]] = {}
 
     def build(self, request: Instance, seed: int) -> GenerationSequence | None:
-        """None for a request that has to take `hf`'s path."""
+        """Returns the request's sequence, or None if the request has to take `hf`'s path."""
         lm, gen_kwargs = self._lm, dict(request.args[1])
         grammar = pop_grammar(gen_kwargs)
         settings = dict(normalize_gen_kwargs(gen_kwargs, lm.max_gen_toks))
@@ -52,6 +52,7 @@ class RequestBuilder:
         return GenerationSequence(prompt, max_new_tokens, config, stops, seed, self._proposer, make_matcher)
 
     def reply_text(self, seq: GenerationSequence) -> str:
+        """Returns a finished sequence's reply, without its thinking and cut at the first stop string."""
         tokens, think_end = seq.reply, self._lm.think_end_token
         if isinstance(think_end, int) and think_end in tokens:
             tokens = tokens[len(tokens) - tokens[::-1].index(think_end) :]

@@ -1,4 +1,4 @@
-"""Stop strings, found as `hf` finds them: in the text of the last few tokens, special ones included."""
+"""Finds stop strings as `hf` does: in the text of a reply's last few tokens, special tokens included."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -10,7 +10,7 @@ import torch
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.engine import cpu, exact_layout, memory
 from lm_eval_ext.models.engine.kv_cache import KVCache
-from lm_eval_ext.models.engine.prompt import ImageSpan, TokenPrompt
+from lm_eval_ext.models.engine.prompt import PromptImage, TokenPrompt
 from lm_eval_ext.models.engine_lm import EngineLM
 from support.engine_models import assert_same_scores, engine_lm, generate, random_model, reference_lm, score
 
@@ -168,7 +168,7 @@ def test_images_share_a_prefix_only_with_themselves_and_are_embedded_once(model,
                 return model.get_input_embeddings()(torch.tensor(self.tok_encode(word)))
 
             tokens = self.tok_encode(request.args[0].replace(word, "#####"))
-            return TokenPrompt(tokens, [ImageSpan(range(3, 8), word.encode(), embed)])
+            return TokenPrompt(tokens, [PromptImage(range(3, 8), word.encode(), embed)])
 
     prompts = [f"in {word} is {question}" for word in ("apple", "grape") for question in ("what", "who")]
     assert generate(engine_lm(model, WithImages, layout=layout), prompts) == generate(reference_lm(model), prompts)

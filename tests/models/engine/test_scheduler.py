@@ -1,4 +1,4 @@
-"""The scheduler against a stand-in for the pool that stores, in each slot, the prefix that filled it."""
+"""Tests the scheduler against a stand-in for the KV cache that stores, in each slot, the prefix that filled it."""
 
 from hypothesis import given
 from hypothesis import strategies as st

@@ -71,7 +71,7 @@ def test_lazy_mode_replays_graphs_across_tasks_of_other_lengths(bridge, wide_mod
     lm = GaudiHF(wide_model, hpu_mode="lazy", cache_tokens=256)
     assert replies(lm) == reference[1]
     assert bridge.calls == ["import bridge", "to hpu", "wrap_in_hpu_graph"]
-    # This one outgrows the pool of keys and values.
+    # This request outgrows the KV cache.
     ((found, _),) = lm.loglikelihood(long_request(200))
     assert found == pytest.approx(HFLM(wide_model, device="cpu").loglikelihood(long_request(200))[0][0], abs=1e-3)
     assert largest_gap(scores(lm), reference[0]) < 1e-3

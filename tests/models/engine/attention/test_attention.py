@@ -36,7 +36,7 @@ def chunk_over(slots, count):
 
 @st.composite
 def steps(draw):
-    """Each run goes on from some part of an earlier one, in slots that are scattered over the pool."""
+    """Each chunk continues some part of an earlier one, in slots that are scattered over the KV cache."""
     free = np.random.default_rng(draw(st.integers(0, 9))).permutation(np.arange(1, 2048)).tolist()
     chunks = []
     for _ in range(draw(st.integers(1, 12))):
@@ -48,7 +48,7 @@ def steps(draw):
 
 
 def filled_cache(chunks, heads, kind, variant):
-    """Slots that no run holds are NaN, so that reading one shows."""
+    """Slots that no chunk uses are NaN, so that reading one shows."""
     kv_cache = KVCache([LayerSpec(heads, *KINDS[kind][:2], getattr(torch, kind), variant)], torch.device("cpu"))
     kv_cache.resize(2048)
     held = np.concatenate([[0], *(chunk.slots for chunk in chunks)])

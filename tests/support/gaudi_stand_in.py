@@ -140,7 +140,7 @@ class Bridge(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         """The real library runs, on the CPU. It must first be given what a card would need."""
         from lm_eval_ext.models.fp8 import inc
 
-        inc.start("cpu")
+        inc.import_library("cpu")
         from neural_compressor.torch import quantization
 
         configure = inc._config
@@ -154,7 +154,7 @@ class Bridge(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         def watched(name, call):
             return lambda *args: (self.note(name), call(*args))[1]
 
-        self.patch.setattr(inc, "start", lambda kind: self.note(f"neural_compressor on {kind}"))
+        self.patch.setattr(inc, "import_library", lambda kind: self.note(f"neural_compressor on {kind}"))
         self.patch.setattr(inc, "_config", emulated)
         for name in ("prepare", "finalize_calibration", "convert"):
             self.patch.setattr(quantization, name, watched(name, getattr(quantization, name)))

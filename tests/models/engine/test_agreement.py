@@ -73,7 +73,7 @@ def test_random_prefix_trees_give_hfs_results_in_both_layouts(shape, prompts, st
     totals = reference.loglikelihood_rolling(texts)
     for lm in ours:
         engine = lm._ensure_engine()
-        engine.limits = dataclasses.replace(engine.limits, tokens=step, reads=step // 2)
+        engine.limits = dataclasses.replace(engine.limits, max_tokens=step, max_logits=step // 2)
         assert generate(lm, requests) == replies
         assert_same_scores(score(lm, pairs), scores)
         assert lm.loglikelihood_rolling(texts) == pytest.approx(totals, abs=1e-3)
@@ -117,7 +117,7 @@ def test_a_request_that_overflows_spoils_none_that_shares_its_step_or_its_prefix
     lm, reference = engine_lm(model, layout="static" if way == "static" else "exact"), reference_lm(model)
     model.get_input_embeddings().weight.data[lm.tok_encode("#")] = torch.inf
     engine = lm._ensure_engine()
-    engine.limits = dataclasses.replace(engine.limits, tokens=step)
+    engine.limits = dataclasses.replace(engine.limits, max_tokens=step)
     broken, sound = "abc" * 20 + "#ab" * 9, [*("abc" * 20 + tail for tail in ("a", "bcab", "cc")), "cb" * 16]
     scores = score(lm, [(prompt, "ab") for prompt in (broken, *sound)])
     assert math.isnan(scores[0][0]) and "NaN" in caplog.text

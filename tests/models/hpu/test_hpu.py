@@ -28,7 +28,7 @@ FP8_END = ["convert", "to hpu", "hpu_inference_initialize"]
 def reference(wide_model):
     """Built first, so that the libraries' own cached search for a card does not find the stand-in."""
     with patch.dict(os.environ):
-        inc.start("cpu")
+        inc.import_library("cpu")
     lm = HFLM(wide_model, device="cpu")
     return scores(lm), replies(lm)
 

@@ -119,7 +119,9 @@ def test_each_row_attends_to_its_own_sequence(way, kind, chunks, heads, group, w
             torch.set_num_threads(before)
     wanted = expected(kv_cache, chunks, query)
     assert found.dtype == query.dtype and found.isfinite().all()
-    assert (found[: len(wanted)] - wanted).abs().max() < KINDS[kind][2]
+    # With a soft cap, the tiles round their scores to bfloat16 several times, as transformers' eager attention does.
+    tolerance = KINDS[kind][2] * (2 if (way, kind, softcap) == ("tiles", "bfloat16", 50.0) else 1)
+    assert (found[: len(wanted)] - wanted).abs().max() < tolerance
 
 
 @ways

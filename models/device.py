@@ -1,4 +1,4 @@
-"""Which device runs the model."""
+"""Chooses the device that runs the model, and reports its name and memory."""
 
 import torch
 
@@ -10,8 +10,8 @@ UNSPECIFIED = "cuda:0"
 KINDS = {"hpu": "Gaudi", "cuda": "CUDA", "cpu": "CPU", "mps": "Apple", "xpu": "Intel GPU"}
 
 
-def count(kind: str) -> int:
-    """The devices of one kind that this process can use."""
+def device_count(kind: str) -> int:
+    """Returns the number of devices of one kind that this process can use."""
     if kind == "cpu":
         return 1
     if kind == "hpu":
@@ -23,13 +23,13 @@ def count(kind: str) -> int:
 
 
 def choose(asked: str | None) -> torch.device:
-    """The device that was asked for; without one, Gaudi, else CUDA, else the CPU."""
+    """Returns the device that was asked for. By default that is Gaudi, else CUDA, else the CPU."""
     if asked in (None, "auto", UNSPECIFIED):
-        return torch.device(next(kind for kind in ("hpu", "cuda", "cpu") if count(kind)))
+        return torch.device(next(kind for kind in ("hpu", "cuda", "cpu") if device_count(kind)))
     kind, _, index = str(asked).lower().partition(":")
     if kind not in KINDS or (index and not index.isdecimal()):
         raise InputError(f"There is no device '{asked}'. Choose from: {', '.join(KINDS)}.")
-    found = count(kind)
+    found = device_count(kind)
     if kind == "hpu" and not found:
         cause = "no card is visible" if has_bridge() else "Intel's PyTorch bridge (habana_frameworks) is not installed"
         raise InputError(f"Device '{asked}' was asked for, but {cause}. Run `lm-eval-ext doctor`, or use --device cpu.")
@@ -40,15 +40,15 @@ def choose(asked: str | None) -> torch.device:
     return torch.device(f"{kind}:{index}" if index and kind in ("cuda", "xpu") else kind)
 
 
-def name(device: torch.device) -> str:
-    """The make, such as GAUDI2. FP8 ranges differ between makes."""
+def device_name(device: torch.device) -> str:
+    """Returns the device's make, such as GAUDI2. FP8 ranges differ between makes."""
     if device.type in ("cpu", "mps"):
         return KINDS[device.type]
     return getattr(torch, device.type).get_device_name(device.index)
 
 
-def memory(device: torch.device) -> int:
-    """The bytes that one card holds, or the host."""
+def total_memory(device: torch.device) -> int:
+    """Returns the bytes of memory on one card, or on the host."""
     if device.type in ("cpu", "mps"):
         import psutil
 

@@ -60,7 +60,7 @@ def _prepare_gaudi_hf(config: Any) -> None:
     wanted = rank_count(config.model_args.get("tensor_parallel")) or 1
     if wanted > 1 and "WORLD_SIZE" not in os.environ:
         require("deepspeed", "deepspeed", "tensor_parallel")
-        sys.exit(run_ranks([sys.executable, "-m", "lm_eval", *sys.argv[1:]], wanted))
+        sys.exit(run_ranks("lm_eval", sys.argv[1:], wanted))
     if int(os.environ.get("RANK", "0")) > 0:
         _silence_this_rank(config)
     if "pretrained" not in config.model_args:

@@ -1,18 +1,15 @@
-"""A checkpoint's files, and a name for their contents that can be had without loading them."""
+"""Finds a checkpoint's files and its Hub commit without loading it."""
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.digests import digest
-from lm_eval_ext.sources.files import read_text, write_text
-from lm_eval_ext.sources.source import cache_folder
+from lm_eval_ext.sources.files import read_text
 
 HUB_ARGUMENTS = ("revision", "subfolder", "token", "cache_dir", "local_files_only")
-# In the order in which transformers and PEFT look for them.
+# The names of weight files, in the order in which transformers and PEFT look for them.
 WEIGHTS = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -24,7 +21,7 @@ WEIGHTS = (
 
 
 def files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
-    """The configuration and weights of a model or adapter, downloaded where they are not yet here."""
+    """Returns the config and weight files of a model or adapter, and downloads those that are missing."""
     from transformers.utils.hub import cached_file, cached_files
 
     hub = {key: arguments[key] for key in HUB_ARGUMENTS if key in arguments}
@@ -37,27 +34,8 @@ def files(name: str, arguments: Mapping[str, Any]) -> list[Path]:
     raise InputError(f"{name} has no weights: neither {WEIGHTS[0]} nor {WEIGHTS[2]}, whole or in shards.")
 
 
-def content_hash(path: Path) -> str:
-    """Gigabytes are read again only once the file has been touched."""
-    import xxhash
-
-    # `cp -p` and rsync keep the size and the modification time, but no program can keep the change time.
-    status = path.stat()
-    stamp = digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino])
-    memo = cache_folder() / "hashes-1" / stamp
-    if memo.is_file():
-        return read_text(memo)
-    checksum = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(2**22):
-            checksum.update(block)
-    with suppress(OSError):  # A read-only cache only costs time.
-        write_text(memo, checksum.hexdigest())
-    return checksum.hexdigest()
-
-
 def commit(name: Any, revision: str | None) -> str:
-    """The Hub commit that the cache holds for a model or adapter. Empty for a folder."""
+    """Returns the Hub commit that the cache holds for a model or adapter, or an empty string for a local folder."""
     from huggingface_hub import try_to_load_from_cache
 
     if isinstance(name, str) and not Path(name).is_dir():

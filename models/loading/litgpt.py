@@ -1,6 +1,5 @@
-"""LitGPT checkpoint folders as Transformers models: converted by LitGPT's own converter, and cached."""
+"""Converts a LitGPT checkpoint folder into a Transformers model with LitGPT's own converter, and caches the result."""
 
-import hashlib
 import io
 import json
 import pickle
@@ -15,6 +14,7 @@ from filelock import FileLock
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.models.loading.file_hash import file_hash, file_stamp
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import read_text, write_text
 from lm_eval_ext.sources.source import cache_folder
@@ -27,13 +27,13 @@ T = TypeVar("T")
 CACHE = "litgpt-1"
 WEIGHTS = "lit_model.pth"
 LIT_CONFIG = "model_config.yaml"
-# What Transformers reads beside the weights. `*.py` is a model's own code, run only under `trust_remote_code`.
-COMPANIONS = (
+# Transformers reads these beside the weights. `*.py` is a model's own code, run only under `trust_remote_code`.
+COMPANION_FILES = (
     *("config.json", "generation_config.json", "tokenizer*", "chat_template.*", "special_tokens_map.json"),
     *("added_tokens.json", "vocab.json", "merges.txt", "*.py"),
 )
-# LitGPT's name for a setting, and Transformers'.
-SHAPE = {
+# Maps LitGPT's name for each setting to Transformers' name.
+SHAPE_SETTINGS = {
     "n_layer": "num_hidden_layers",
     "n_embd": "hidden_size",
     "n_head": "num_attention_heads",
@@ -44,32 +44,32 @@ INSTALL = "pip install '.[litgpt]' && pip install --no-deps litgpt==0.5.13"
 
 
 def is_checkpoint(pretrained: object) -> bool:
-    """Whether this names a folder with LitGPT weights, usable or not."""
+    """Returns whether `pretrained` names a folder with LitGPT weights, usable or not."""
     return isinstance(pretrained, str | Path) and any(Path(pretrained).expanduser().glob(f"{WEIGHTS}*"))
 
 
 def as_transformers(pretrained: T) -> T | str:
-    """A folder that Transformers can load, for a LitGPT checkpoint. Anything else comes back as it is."""
+    """Returns a folder that Transformers can load for a LitGPT checkpoint. Any other value is returned unchanged."""
     if not is_checkpoint(pretrained):
         return pretrained
     source = Path(str(pretrained)).expanduser().resolve()
     _require_files(source)
-    slot = cache_folder() / CACHE / digest(str(source))
-    slot.mkdir(parents=True, exist_ok=True)
+    folder = cache_folder() / CACHE / digest(str(source))
+    folder.mkdir(parents=True, exist_ok=True)
     # Ranks and jobs that start together wait for the first one's conversion.
-    with FileLock(slot / "lock"):
-        stamp = _stamp(source / WEIGHTS)
-        small = {path.name: digest(path.read_bytes()) for path in [source / LIT_CONFIG, *_companions(source)]}
-        target = slot / digest([_weights_hash(source / WEIGHTS, stamp, slot / "weights.json"), small])
+    with FileLock(folder / "lock"):
+        stamp = file_stamp(source / WEIGHTS)
+        small = {path.name: digest(path.read_bytes()) for path in [source / LIT_CONFIG, *_companion_files(source)]}
+        target = folder / digest([file_hash(source / WEIGHTS, "sha256"), small])
         if not target.is_dir():
             log.info("Converting the LitGPT checkpoint %s into %s", source, target)
-            # Conversions of this folder's earlier weights, and what a killed one left.
-            for stale in filter(Path.is_dir, list(slot.iterdir())):
+            # Remove the conversions of this checkpoint's earlier weights, and whatever a killed conversion left.
+            for stale in filter(Path.is_dir, list(folder.iterdir())):
                 shutil.rmtree(stale)
-            partial = slot / "partial"
+            partial = folder / "partial"
             try:
                 _convert(source, partial)
-                if _stamp(source / WEIGHTS) != stamp:
+                if file_stamp(source / WEIGHTS) != stamp:
                     raise InputError(f"{source / WEIGHTS} changed while it was read. Run again once it is saved.")
                 partial.rename(target)
             finally:
@@ -90,26 +90,8 @@ def _require_files(source: Path) -> None:
             raise InputError(f"The LitGPT checkpoint {source} has no file {' or '.join(names)}.{remedy}")
 
 
-def _companions(source: Path) -> list[Path]:
-    return [path for pattern in COMPANIONS for path in source.glob(pattern) if path.is_file()]
-
-
-def _stamp(path: Path) -> list[int]:
-    # `cp -p` and rsync keep the size and the modification time, but no program can keep the change time.
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-
-
-def _weights_hash(weights: Path, stamp: list[int], memo: Path) -> str:
-    """Gigabytes are read again only when the file has been touched."""
-    if memo.is_file() and (known := json.loads(read_text(memo)))["stamp"] == stamp:
-        return known["sha256"]
-    checksum = hashlib.sha256()
-    with weights.open("rb") as file:
-        while block := file.read(2**20):
-            checksum.update(block)
-    write_text(memo, json.dumps({"stamp": stamp, "sha256": checksum.hexdigest()}))
-    return checksum.hexdigest()
+def _companion_files(source: Path) -> list[Path]:
+    return [path for pattern in COMPANION_FILES for path in source.glob(pattern) if path.is_file()]
 
 
 def _convert(source: Path, target: Path) -> None:
@@ -127,7 +109,7 @@ def _convert(source: Path, target: Path) -> None:
     except (KeyError, ValueError, NotImplementedError) as error:
         raise InputError(f"LitGPT {version('litgpt')} cannot convert {source}: {error!r}.") from error
     weights = _tensors(target / "model.pth")
-    for path in _companions(source):
+    for path in _companion_files(source):
         shutil.copyfile(path, target / path.name)
     # LitGPT trains the output layer apart from the embedding even where the base model ties them. Left as it
     # is, the copied config (and for Gemma the converter) would put the embedding in the trained layer's place.
@@ -140,14 +122,15 @@ def _convert(source: Path, target: Path) -> None:
     views = {name: w.clone() for name, w in weights.items() if w.nbytes != w.untyped_storage().nbytes()}
     save_torch_state_dict(weights | views, target)
     (target / "model.pth").unlink()
-    if problem := _misfit(target, next(iter(weights.values())).dtype):
+    if problem := _weight_mismatch(target, next(iter(weights.values())).dtype):
         raise InputError(f"{source}, as LitGPT {version('litgpt')} converts it, does not fit config.json: {problem}")
 
 
-def _misfit(folder: Path, dtype: "torch.dtype") -> str | None:
-    """Transformers fills missing weights at random and drops strange ones, with only a warning.
+def _weight_mismatch(folder: Path, dtype: "torch.dtype") -> str | None:
+    """Describes the first converted weight that does not fit the config, or returns None if all fit.
 
-    The converter causes both where it mistakes the family, which it tells by the name: Gemma-2b for Gemma 2.
+    Transformers fills missing weights at random and drops unknown ones, with only a warning. The converter causes both
+    when it mistakes the model family, which it tells by the name: it takes Gemma-2b for Gemma 2.
     """
     import transformers
 
@@ -163,7 +146,7 @@ def _misfit(folder: Path, dtype: "torch.dtype") -> str | None:
 
 
 def _tensors(path: Path) -> dict[str, "torch.Tensor"]:
-    """Mapped, not read. LitGPT's reader would run any code in the pickle, so this one sees the file first."""
+    """Maps a checkpoint's tensors into memory, and refuses other objects, whose code LitGPT's own reader would run."""
     import torch
 
     try:
@@ -179,12 +162,12 @@ def _tensors(path: Path) -> dict[str, "torch.Tensor"]:
 
 
 def _matching_config(source: Path) -> dict[str, Any]:
-    """LitGPT copies `config.json` along with a tokenizer, so it can describe another model."""
+    """Returns `config.json` if it agrees with LitGPT's config. LitGPT copies it with a tokenizer, so it may not."""
     import yaml
     from litgpt import Config
 
     try:
-        ours = Config.from_file(source / LIT_CONFIG)
+        lit_config = Config.from_file(source / LIT_CONFIG)
     except (TypeError, ValueError, AttributeError, AssertionError, yaml.YAMLError) as error:
         raise InputError(f"LitGPT {version('litgpt')} cannot read {source / LIT_CONFIG}: {error}") from error
     try:
@@ -197,10 +180,10 @@ def _matching_config(source: Path) -> dict[str, Any]:
             "Replace the file with that of the text model."
         )
     stated = config | (config.get("rope_parameters") or {})
-    for lit_name, name in SHAPE.items():
-        if stated.get(name) not in (None, getattr(ours, lit_name)):
+    for lit_name, name in SHAPE_SETTINGS.items():
+        if stated.get(name) not in (None, getattr(lit_config, lit_name)):
             raise InputError(
-                f"{source}: {LIT_CONFIG} has {lit_name}={getattr(ours, lit_name)}, but config.json has "
+                f"{source}: {LIT_CONFIG} has {lit_name}={getattr(lit_config, lit_name)}, but config.json has "
                 f"{name}={stated[name]}. Make both describe the model as it was trained."
             )
     return config

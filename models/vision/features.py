@@ -1,4 +1,4 @@
-"""What a vision-language model hands to its text decoder for an image."""
+"""Computes and caches image features: the embeddings that a vision-language model passes to its text decoder."""
 
 import copy
 import inspect
@@ -9,26 +9,17 @@ from functools import partial, wraps
 from typing import Any
 
 import torch
-from transformers import PreTrainedModel
 
-from lm_eval_ext.models.engine.packing import forwarding
+from lm_eval_ext.models.engine.model_runner import override_forwards
+from lm_eval_ext.models.text_decoder import text_decoder
 
-KEPT_BYTES = 128 * 2**20
-# Vision towers that take a batch of tiles and treat each by itself.
-TILED = ("Idefics2VisionTransformer", "Idefics3VisionTransformer", "SmolVLMVisionTransformer")
-
-
-class _Reached(Exception):
-    """Ends a forward pass at the decoder's door."""
+MAX_CACHE_BYTES = 128 * 2**20
+# These vision towers take a batch of image tiles, and treat each tile by itself.
+TILED_TOWERS = ("Idefics2VisionTransformer", "Idefics3VisionTransformer", "SmolVLMVisionTransformer")
 
 
-def text_decoder(model: Any) -> Any:
-    """The language model inside a vision-language model. Any other model is its own."""
-    text = model.config.get_text_config()
-    if text is model.config:
-        return model
-    inner = (m for m in model.modules() if isinstance(m, PreTrainedModel) and type(m.config) is type(text))
-    return next(inner, model)
+class _DecoderReached(Exception):
+    """Ends a forward pass just before the text decoder runs."""
 
 
 def image_token_id(config: Any) -> int | None:
@@ -36,10 +27,10 @@ def image_token_id(config: Any) -> int | None:
 
 
 def image_features(model: Any, inputs: Mapping[str, Any]) -> torch.Tensor | None:
-    """The input embeddings at the image's tokens.
+    """Returns the input embeddings at the image's tokens.
 
-    None where the image reaches the decoder in any other way too: through positions in several dimensions, a mask that
-    is not causal, cross-attention, or deeper layers. The engine cannot run such a model.
+    It returns None if the image also reaches the decoder in another way: through positions in several dimensions, a
+    mask that is not causal, cross-attention, or deeper layers. The engine cannot run such a model.
     """
     decoder, token = text_decoder(model), image_token_id(model.config)
     if decoder is model or token is None or not _runs_on_embeddings(model):
@@ -47,22 +38,26 @@ def image_features(model: Any, inputs: Mapping[str, Any]) -> torch.Tensor | None
     passed: dict[str, Any] = {}
 
     # A CPU gains nothing from a batch of tiles, whose activations take more memory than a small model.
-    tiled = (it for it in model.modules() if type(it).__name__ in TILED and model.device.type == "cpu")
+    tiled = (it for it in model.modules() if type(it).__name__ in TILED_TOWERS and model.device.type == "cpu")
     towers: dict[torch.nn.Module, Any] = {tower: partial(_tile_by_tile, tower.forward) for tower in tiled}
 
     def intercept(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         passed.update(kwargs, positional=args)
-        raise _Reached
+        raise _DecoderReached
 
-    with decoder.register_forward_pre_hook(intercept, with_kwargs=True), suppress(_Reached), forwarding(towers):
+    with (
+        decoder.register_forward_pre_hook(intercept, with_kwargs=True),
+        suppress(_DecoderReached),
+        override_forwards(towers),
+    ):
         model(**inputs, use_cache=False)
     embeddings, ids = passed.pop("inputs_embeds", None), inputs["input_ids"]
-    if embeddings is None or embeddings.shape[:2] != ids.shape or not _is_plain(passed, ids.shape[1]):
+    if embeddings is None or embeddings.shape[:2] != ids.shape or not _has_only_text_arguments(passed, ids.shape[1]):
         return None
     at_image = ids == token
-    words = model.get_input_embeddings()(ids[~at_image]).to(embeddings)
+    text_embeddings = model.get_input_embeddings()(ids[~at_image]).to(embeddings)
     at_image = at_image.to(embeddings.device)
-    return embeddings[at_image] if at_image.any() and torch.equal(embeddings[~at_image], words) else None
+    return embeddings[at_image] if at_image.any() and torch.equal(embeddings[~at_image], text_embeddings) else None
 
 
 def _tile_by_tile(forward: Callable[..., Any], pixel_values: torch.Tensor, **options: Any) -> Any:
@@ -77,8 +72,8 @@ def _runs_on_embeddings(model: Any) -> bool:
     return "inputs_embeds" in parameters and all(p.default is None for n, p in parameters.items() if "pixel" in n)
 
 
-def _is_plain(passed: dict[str, Any], length: int) -> bool:
-    """Whether the decoder's other arguments are what text alone would give it."""
+def _has_only_text_arguments(passed: dict[str, Any], length: int) -> bool:
+    """Returns whether the decoder's other arguments are those that text alone would give it."""
     plain = {"attention_mask": [1] * length, "position_ids": list(range(length)), "cache_position": list(range(length))}
     return all(
         value.flatten().tolist() == plain.get(name)
@@ -89,27 +84,27 @@ def _is_plain(passed: dict[str, Any], length: int) -> bool:
 
 
 class FeatureCache:
-    """The features of the images that were used last, off the device."""
+    """Keeps the features of the most recently used images in host memory."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[bytes, torch.Tensor] = OrderedDict()
+        self._features: OrderedDict[bytes, torch.Tensor] = OrderedDict()
         self._bytes = 0
 
-    def get(self, identity: bytes, encode: Callable[[], torch.Tensor]) -> torch.Tensor:
-        if identity not in self._kept:
+    def get(self, image_hash: bytes, encode: Callable[[], torch.Tensor]) -> torch.Tensor:
+        if image_hash not in self._features:
             features = encode().cpu()
             self._bytes += features.nbytes
-            while self._kept and self._bytes > KEPT_BYTES:
-                self._bytes -= self._kept.popitem(last=False)[1].nbytes
-            self._kept[identity] = features
-        self._kept.move_to_end(identity)
-        return self._kept[identity]
+            while self._features and self._bytes > MAX_CACHE_BYTES:
+                self._bytes -= self._features.popitem(last=False)[1].nbytes
+            self._features[image_hash] = features
+        self._features.move_to_end(image_hash)
+        return self._features[image_hash]
 
 
 @contextmanager
-def encoding_once(model: Any) -> Iterator[None]:
-    """For passes that all show the same images: the vision tower runs in the first one only."""
-    # The innermost is the one that a forward pass calls.
+def reuse_image_features(model: Any) -> Iterator[None]:
+    """Runs the vision tower only in the block's first forward pass. All its passes must have the same images."""
+    # Of the modules that have this method, a forward pass calls the innermost.
     owner = next((m for m in reversed(list(model.modules())) if hasattr(type(m), "get_image_features")), None)
     if owner is None:
         yield
@@ -117,7 +112,7 @@ def encoding_once(model: Any) -> Iterator[None]:
     encode, results = owner.get_image_features, {}
 
     @wraps(encode)  # `generate` reads the signature.
-    def remembered(*args: Any, **kwargs: Any) -> Any:
+    def cached(*args: Any, **kwargs: Any) -> Any:
         # Beam search may pass the images once for each beam.
         shapes = tuple(value.shape for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor))
         if shapes not in results:
@@ -126,7 +121,7 @@ def encoding_once(model: Any) -> Iterator[None]:
 
     # InstructBLIP's features depend on the text.
     if "qformer_input_ids" not in inspect.signature(encode).parameters:
-        owner.get_image_features = remembered
+        owner.get_image_features = cached
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""One timed run of a workload, by a model class or by a server."""
+"""Times one run of a workload, by a model class or by a server."""
 
 import copy
 import logging
@@ -17,7 +17,7 @@ from benchmarks.workloads import Workload
 from lm_eval_ext.models.engine.cpu.layers import prepack
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 
-# Long enough that weights are read from disk and laid out, which counts as loading the model.
+# The warm-up is long enough that the weights are read from disk and prepacked, which counts as loading.
 WARM_UP = [Instance("generate_until", {}, ("Warm up. " * 200, {"max_gen_toks": 16}), 0)]
 
 
@@ -31,11 +31,11 @@ class Timing:
 
 
 def time_model(workload: Workload, arguments: dict[str, Any], batch_size: int | None) -> Timing:
-    """`hf` at a batch size, or ours for None. Call it in a fresh process, whose peak memory is then the run's."""
+    """Times `hf` at a batch size, or `gaudi_hf` for None. Call it in a new process, to get the run's peak memory."""
     logging.disable(logging.WARNING)
     lm = GaudiHF(**arguments) if batch_size is None else HFLM(**arguments, batch_size=batch_size)
     lm.generate_until(WARM_UP, disable_tqdm=True)
-    before = copy.copy(getattr(lm, "tally", None))
+    before = copy.copy(getattr(lm, "stats", None))
     instances = [Instance(workload.method, {}, request, index) for index, request in enumerate(workload.arguments)]
     began = time.perf_counter()
     answers = getattr(lm, workload.method)(instances, disable_tqdm=True)
@@ -44,16 +44,16 @@ def time_model(workload: Workload, arguments: dict[str, Any], batch_size: int | 
     peak = torch.cuda.max_memory_allocated() if on_cuda else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
     if batch_size is not None:
         return Timing(seconds, answers, peak)
-    tally = lm.tally.since(before)
-    reads = tally.computed_prompt_tokens if workload.method == "loglikelihood_rolling" else tally.generated_tokens
-    floor = _floor(lm.model, tally.computed_prompt_tokens + tally.generated_tokens, reads)
-    tokens = f"{tally.prompt_tokens:,} / {tally.computed_prompt_tokens:,} / {tally.generated_tokens:,}"
+    stats = lm.stats.since(before)
+    num_logits = stats.computed_prompt_tokens if workload.method == "loglikelihood_rolling" else stats.generated_tokens
+    floor = _floor(lm.model, stats.computed_prompt_tokens + stats.generated_tokens, num_logits)
+    tokens = f"{stats.prompt_tokens:,} / {stats.computed_prompt_tokens:,} / {stats.generated_tokens:,}"
     return Timing(seconds, answers, peak, floor, tokens)
 
 
 @torch.no_grad()
-def _floor(model: Any, tokens: int, reads: int) -> float:
-    """The linear layers' arithmetic, at the best rate that the largest of them reaches on 1,024 rows."""
+def _floor(model: Any, tokens: int, num_logits: int) -> float:
+    """Returns the seconds that the linear layers alone would take, at the largest one's best rate on 1,024 rows."""
     head = model.get_output_embeddings()
     layers = [it for it in model.modules() if isinstance(it, torch.nn.Linear) and it is not head]
     largest = max(layers, key=lambda it: it.weight.numel())
@@ -64,14 +64,14 @@ def _floor(model: Any, tokens: int, reads: int) -> float:
         began = time.perf_counter()
         forward(rows)[0, 0].item()
         best = min(best, time.perf_counter() - began)
-    products = tokens * sum(it.weight.numel() for it in layers) + reads * head.weight.numel()
+    products = tokens * sum(it.weight.numel() for it in layers) + num_logits * head.weight.numel()
     return products * best / (1024 * largest.weight.numel())
 
 
 def time_server(workload: Workload, url: str, model: str, tokenizer: Any) -> Timing | None:
-    """Through /v1/completions, which llama.cpp and vLLM both serve, with the same token ids and all requests open.
+    """Times a llama.cpp or vLLM server through /v1/completions, with the same token ids and all requests at once.
 
-    None where the server would have to score prompts, which llama.cpp does not.
+    Returns None for a workload that scores prompts, which llama.cpp cannot do.
     """
     if workload.method != "generate_until":
         return None

@@ -10,7 +10,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import CachingLM
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.vision import features as vision_features
+from lm_eval_ext.models.vision import features
 from lm_eval_ext.models.vision.lm import VisionLM
 from support.vision import BUILDERS, UNSAVED, noise, save_vlm
 
@@ -113,8 +113,24 @@ def test_text_and_likelihoods_are_those_of_plain_transformers(load, kind, argume
     assert abs(expected[1] - expected[1 + len(OPTIONS)]) > 3e-3
     in_engine = kind in IN_ENGINE and arguments.get("engine", True)
     assert lm.describe()["images"] == ("engine" if in_engine else "transformers")
-    assert bool(lm.tally.prompt_tokens) == in_engine
+    assert bool(lm.stats.prompt_tokens) == in_engine
     assert lm.prompt_length(cases[2][0], [cases[2][1]]) == inputs(lm, cases[2][0], [cases[2][1]])["input_ids"].shape[1]
+
+
+@pytest.mark.parametrize("engine", [True, False])
+def test_training_mode_gives_the_results_of_eval_mode_and_is_restored(load, engine):
+    def results(training):
+        lm, dropout = load("idefics3", engine=engine), torch.nn.Dropout(0.5)
+        lm.model.dropout = dropout
+        lm.model.model.connector.register_forward_hook(lambda _, __, output: dropout(output))
+        lm.model.train(training)
+        text, image = prompt(lm, "What is it?"), noise(0)
+        length = lm.prompt_length(text, [image])
+        found = lm.loglikelihood([request(text, " red", image)]), lm.generate_until([generating(text, image)])
+        assert {module.training for module in lm.model.modules()} == {training}
+        return length, found, lm.describe()
+
+    assert results(training=True) == results(training=False)
 
 
 def test_an_image_is_encoded_once_for_its_copies_options_and_rounds(load):
@@ -136,7 +152,7 @@ def test_outside_the_engine_an_image_is_encoded_once_a_call(load):
 
 
 def test_features_that_were_dropped_are_encoded_again(load, monkeypatch):
-    monkeypatch.setattr(vision_features, "KEPT_BYTES", 1)
+    monkeypatch.setattr(features, "MAX_CACHE_BYTES", 1)
     lm = load("llava", cache_tokens=64)
     cases = [(prompt(lm, question), noise(seed)) for question in QUESTIONS for seed in range(4)]
     assert [lm.generate_until([generating(text, image)])[0] for text, image in cases] == [

@@ -6,6 +6,7 @@ downloads, loads, shards, quantizes, moves and compiles the model.
 
 import copy
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from lm_eval_ext.logs import log
 from lm_eval_ext.models.device import KINDS, choose, device_name
 from lm_eval_ext.models.distributed import sharding
 from lm_eval_ext.models.distributed.ranks import Ranks, join
+from lm_eval_ext.models.eval_mode import eval_mode
 from lm_eval_ext.models.fp8.recipe import read_recipe
 from lm_eval_ext.models.hpu import buckets, execution, optimum_habana
 from lm_eval_ext.models.hpu.environment import set_gaudi_environment
@@ -92,9 +94,11 @@ class GaudiHF(VisionLM):
         if self.hpu_mode and self._recipe:
             execution.before_loading_fp8()
 
-        super().__init__(
-            as_transformers(self.model_name) if loads_by_name else pretrained, device=self._load_device, **arguments
-        )
+        # `hf` leaves a model that it is given in eval mode, which would switch off dropout in its owner's training.
+        with nullcontext() if loads_by_name else eval_mode(pretrained):
+            super().__init__(
+                as_transformers(self.model_name) if loads_by_name else pretrained, device=self._load_device, **arguments
+            )
 
         # `hf` has tied the weights by now. Tying them later would undo the sharding and quantization.
         if loads_by_name:

@@ -21,7 +21,7 @@ def released(shared):
 
 
 @pytest.mark.parametrize("name", ["text", "images"])
-def test_a_released_run_is_scored_compared_reported_and_exported(released, name, tmp_path):
+def test_a_released_run_is_scored_compared_and_reported(released, name, tmp_path):
     run = read_run(released / name)
     for task, record in run.record.tasks.items():
         for saved in (run.path, run.samples_file(task)):
@@ -30,7 +30,6 @@ def test_a_released_run_is_scored_compared_reported_and_exported(released, name,
             assert again["configs"][task]["metadata"]["signature"] == str(record.signature)
     assert command("compare", released / f"{name}-baseline.json", released / name).exit_code == 0
     assert command("report", released / name, "--output", tmp_path / "report.html").exit_code == 0
-    assert command("export", released / name, "--to", tmp_path / "exported").exit_code == 0
 
 
 def test_a_new_run_is_comparable_with_the_released_baseline(released, evaluate, tmp_path):

@@ -10,9 +10,9 @@ from lm_eval_ext.analysis import conditions
 from lm_eval_ext.analysis.display import join_truncated
 from lm_eval_ext.analysis.gate_config import GateConfig, GateRule
 from lm_eval_ext.analysis.group_weights import same_weights, with_run_weights
-from lm_eval_ext.analysis.inference import Significance, holm, min_testable_size
 from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
 from lm_eval_ext.analysis.pairing import ROUNDING, Pairing, pair_all, significance_of
+from lm_eval_ext.analysis.significance import Significance, holm, min_testable_size
 from lm_eval_ext.errors import InputError
 
 Status = Literal["pass", "better", "too small", "fail", "error", "skip"]

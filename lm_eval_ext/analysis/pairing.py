@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from lm_eval_ext.analysis import inference
 from lm_eval_ext.analysis.aggregations import gradient
 from lm_eval_ext.analysis.group_weights import same_weights
 from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
+from lm_eval_ext.analysis.significance import Significance, paired, unpaired
 from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
 
@@ -54,15 +54,15 @@ def pair_all(before: Snapshot, after: Snapshot) -> dict[MeasureKey, Pairing]:
     return pairings
 
 
-def significance_of(old: Measure, new: Measure, pairing: Pairing | None) -> inference.Significance | None:
+def significance_of(old: Measure, new: Measure, pairing: Pairing | None) -> Significance | None:
     """Returns the significance of a measure's change, or None if there is neither a pairing nor standard errors."""
     if old.value is None or new.value is None:
         return None
     fraction = old.fraction and new.fraction
     if pairing:
-        significance = inference.paired(new.value - old.value, pairing.changes, pairing.errors, pairing.flip_effect)
+        significance = paired(new.value - old.value, pairing.changes, pairing.errors, pairing.flip_effect)
     elif old.stderr is not None and new.stderr is not None and old.size:
-        significance = inference.unpaired((old.value, old.stderr), (new.value, new.stderr), old.size, fraction)
+        significance = unpaired((old.value, old.stderr), (new.value, new.stderr), old.size, fraction)
     else:
         return None
     return (

@@ -106,6 +106,11 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
     for group in evaluator_utils._collect_groups_bottom_up(mixed):
         if group.name in mixed and group.name not in weighted:
             _add_users_group(results, group)
+    if any(isinstance(results["versions"].get(name), str) for name in others):
+        # lm-eval writes "Yaml" for a task without a version, and its W&B table takes versions of one type only.
+        results["versions"] |= {
+            name: str(results["versions"][name]) for name in results["versions"].keys() - set(others)
+        }
     return results
 
 

@@ -12,4 +12,5 @@ def write_results(results: Mapping[str, Any], path: Path) -> None:
     for task, lines in results.get("samples", {}).items():
         text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
         write_text(path.with_name(f"samples_{task}_{path.stem}.jsonl"), text)
-    write_text(path, json.dumps({key: value for key, value in results.items() if key != "samples"}, ensure_ascii=False))
+    without_samples = {key: value for key, value in results.items() if key != "samples"}
+    write_text(path, json.dumps(without_samples, ensure_ascii=False, default=str))

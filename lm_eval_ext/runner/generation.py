@@ -47,7 +47,7 @@ class ConfiguredPrompt(Prompt):
 
 def configure(prompt: Prompt, config: GenerationConfig) -> ConfiguredPrompt:
     stop = config.overrides.get("until", prompt.stop or config.defaults.get("until"))
-    changes = {
+    changes: dict[str, Any] = {
         "content": _with_system(prompt.content, config.system),
         "max_tokens": _length(config.overrides) or prompt.max_tokens or _length(config.defaults) or DEFAULT_MAX_TOKENS,
         "stop": [stop] if isinstance(stop, str) else list(stop or ()),

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.processes import print_table, timed
 from lm_eval_ext import catalog
-from lm_eval_ext.analysis.inference import paired
+from lm_eval_ext.analysis.significance import paired
 from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools
 from lm_eval_ext.benchmarks.bfcl.result_files import find_result_file, read_results

@@ -1,10 +1,11 @@
 """Requests to time, made by the pack's own tasks from the data that LM_EVAL_EXT_DATA selects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lm_eval_ext import catalog
-from lm_eval_ext.api import RunContext
+from lm_eval_ext.api import RunContext, drive
+from lm_eval_ext.runner.generation import GenerationConfig, configure
 
 # A task or group, the number of its items, and a cap on new tokens.
 NAMED = {"shopping": "shopping_mmlu:96:100", "bfcl": "bfcl_simple_python:48:96", "mnms": "mnms_json:32:48"}
@@ -36,13 +37,14 @@ def build(name: str, tokenizer: Any) -> Workload:
         return tokenizer.apply_chat_template(list(messages), tokenize=False, add_generation_prompt=True)
 
     arguments = []
-    setup = RunContext(tokenizer.name_or_path, render=render, supports_grammar=True)
+    context = RunContext(tokenizer.name_or_path, render=render, supports_grammar=True)
     for leaf in catalog.leaves(task):
-        exam, _ = catalog.load_task(leaf)
-        items = exam.items[: int(count) - len(arguments)]
-        exam.begin(items, setup)
+        definition = catalog.definition(leaf)
+        loaded, config = definition.load(), GenerationConfig(defaults=definition.generation_kwargs)
+        items = loaded.items[: int(count) - len(arguments)]
+        prepared = replace(context, prepared=drive(loaded.prepare(items, context), lambda prompts: []))
         for item in items:
-            prompt = next(exam.converse(item, setup))[0]
+            prompt = configure(next(loaded.converse(item, prepared))[0], config)
             text = prompt.content if isinstance(prompt.content, str) else render(prompt.content)
             settings = {"until": list(prompt.stop), "max_gen_toks": min(prompt.max_tokens, int(cap))}
             arguments.append((text + prompt.prefill, settings | dict(prompt.constraint or {})))
@@ -58,4 +60,4 @@ def scaled(workload: Workload, times: int) -> Workload:
 
 
 def _shopping_items() -> list[Any]:
-    return [item for leaf in catalog.leaves("shopping_mmlu") for item in catalog.load_task(leaf)[0].items]
+    return [item for leaf in catalog.leaves("shopping_mmlu") for item in catalog.load_task(leaf).items]

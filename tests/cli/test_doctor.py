@@ -4,9 +4,9 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
+from lm_eval_ext import catalog
 from lm_eval_ext.cli.doctor import software
 from lm_eval_ext.cli.main import main
-from lm_eval_ext.sources.source import locate
 
 GAUDI = {
     "driver": "1.21.2-da45f88",
@@ -28,7 +28,7 @@ def doctor(tmp_path, monkeypatch):
 @pytest.fixture
 def data(tmp_path):
     for name in ("reform", "shopping_mmlu"):
-        shutil.copytree(locate(name, "sample").root, tmp_path / "data" / name)
+        shutil.copytree(catalog.benchmarks([name])[name].sample, tmp_path / "data" / name)
     return tmp_path / "data"
 
 

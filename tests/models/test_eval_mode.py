@@ -1,6 +1,7 @@
 """A model that was left in training mode is evaluated without dropout, and gets its mode back."""
 
 import pytest
+from transformers import AutoModelForCausalLM
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.fp8 import inc
@@ -63,3 +64,9 @@ def test_fp8_is_calibrated_without_dropout(own_folders, monkeypatch):
     lm = GaudiHF(folder, fp8=True)
     assert scores(lm) == expected
     assert lm.model.training
+
+
+def test_a_model_that_is_passed_in_keeps_its_training_mode(tiny_model):
+    model = AutoModelForCausalLM.from_pretrained(tiny_model).train()
+    GaudiHF(model, tokenizer=str(tiny_model))
+    assert all(module.training for module in model.modules())

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from lm_eval_ext.analysis.inference import score_interval
 from lm_eval_ext.analysis.report.scores import ScoreCell, ScoreTree
+from lm_eval_ext.analysis.significance import score_interval
 from lm_eval_ext.api import Verdict
 from lm_eval_ext.results.statistics import estimate
 

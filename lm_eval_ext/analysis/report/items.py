@@ -106,11 +106,11 @@ class LoggedRequest(msgspec.Struct):
 
 def _score_again(record: TaskRecord) -> Sequence[Verdict]:
     """Returns verdicts with their texts, by opening the task's data and scoring the saved answers again."""
-    from lm_eval_ext.runner.saved import reopen
+    from lm_eval_ext.results.reload import reload_task
 
-    benchmark_task = reopen(record)
+    benchmark_task = reload_task(record)
     items = [item for item in benchmark_task.items if item.id in record.answers]
-    return benchmark_task.score(items, [record.answers[item.id] for item in items]).verdicts
+    return benchmark_task.score(items, [record.answers[item.id] for item in items], record.signature.options).verdicts
 
 
 def _other_task_items(run: LabelledRun, task: str) -> Iterator[tuple[ItemKey, ItemResult]]:

@@ -7,11 +7,11 @@ from statistics import fmean
 from lm_eval_ext.analysis.conditions import describe_item_mismatch, differences
 from lm_eval_ext.analysis.display import join_truncated
 from lm_eval_ext.analysis.group_weights import only_weights_differ, same_weights
-from lm_eval_ext.analysis.inference import score_interval
 from lm_eval_ext.analysis.measures import Measure, MeasureKey
 from lm_eval_ext.analysis.other_tasks import finite
 from lm_eval_ext.analysis.pairing import ROUNDING, pair_all, significance_of
 from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
+from lm_eval_ext.analysis.significance import score_interval
 
 # Runs are ranked together only if these conditions, which fix the questions, are equal. Other settings may differ,
 # since each model has its own chat template.

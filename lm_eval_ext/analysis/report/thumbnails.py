@@ -75,15 +75,15 @@ def _by_priority(items: Mapping[ItemKey, Sequence[ItemResult | None]]) -> list[I
 
 def _load_images(record: TaskRecord, units: set[str]) -> dict[str, Image]:
     """Returns the images of the given items, from the task's data on this machine."""
-    from lm_eval_ext.runner.saved import reopen
-    from lm_eval_ext.sources.source import locate
+    from lm_eval_ext import catalog
+    from lm_eval_ext.results.reload import reload_task
 
     is_local = record.data_dir == "sample" or (record.data_dir and Path(record.data_dir).exists())
-    if not is_local and not locate(record.benchmark).root.is_dir():
+    if not is_local and not catalog.definition(record.signature.task).benchmark.locate().root.is_dir():
         raise InputError("its data is not on this machine.")
-    benchmark_task = reopen(record)
+    benchmark_task = reload_task(record)
     return {
-        item.id: image for item in benchmark_task.items if item.id in units and (image := benchmark_task.picture(item))
+        item.id: image for item in benchmark_task.items if item.id in units and (image := benchmark_task.image(item))
     }
 
 

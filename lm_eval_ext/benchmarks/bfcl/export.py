@@ -10,7 +10,7 @@ from typing import Any
 from lm_eval_ext.api import Answer, Scores, Settings, Verdict
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import SAVED_ERROR
 from lm_eval_ext.benchmarks.bfcl.dataset import Mode
-from lm_eval_ext.benchmarks.bfcl.leaderboard import LeaderboardRow, write_leaderboard
+from lm_eval_ext.benchmarks.bfcl.leaderboard import CsvRow, write_leaderboard
 from lm_eval_ext.benchmarks.bfcl.prompts.system import STYLES
 from lm_eval_ext.benchmarks.bfcl.tasks.base import MISSING_REASONS, BfclTask
 from lm_eval_ext.results.record import Run
@@ -26,7 +26,7 @@ _SUFFIXES: dict[Mode, str] = {"prompt": "", "fc": "-FC", "structured": "-structu
 def export(run: Run, folder: Path) -> list[Path]:
     """Writes the result and score files of the run's BFCL tasks, and the leaderboard's tables. Returns the files."""
     written = []
-    rows: dict[str, LeaderboardRow] = {}
+    rows: dict[str, CsvRow] = {}
     for record in run.tasks_of("bfcl").values():
         task = reload_task(record)
         assert isinstance(task, BfclTask)
@@ -46,7 +46,7 @@ def export(run: Run, folder: Path) -> list[Path]:
         written.append(_write(folder / "result" / subfolder / dataset.result_file, results))
         written.append(_write(folder / "score" / subfolder / dataset.score_file, [header, *failures]))
         if dataset.kind != "v1":
-            row = rows.setdefault(name, LeaderboardRow(name))
+            row = rows.setdefault(name, CsvRow(name))
             row.headers[dataset.category] = header
             row.sizes[dataset.category] = len(task.items)
             row.marks += [*record.marks, *["partial"] * (len(items) < len(task.items))]

@@ -17,7 +17,7 @@ UNKNOWN = "N/A"
 
 
 @dataclass
-class LeaderboardRow:
+class CsvRow:
     """The results of one model. The mappings have an entry for each category that ran."""
 
     model: str
@@ -51,23 +51,23 @@ def _leaderboard_definitions() -> tuple[dict[str, catalog.GroupDefinition], dict
 
 
 # A column is a function that returns its cell in a row.
-Column = Callable[[LeaderboardRow], str]
+Column = Callable[[CsvRow], str]
 
 
-def _model(row: LeaderboardRow) -> str:
+def _model(row: CsvRow) -> str:
     text = " ".join([*row.model.split(), *(f"({mark})" for mark in dict.fromkeys(row.marks))])
     # A spreadsheet would run a cell that begins like a formula.
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
-def _unknown(row: LeaderboardRow) -> str:
+def _unknown(row: CsvRow) -> str:
     return UNKNOWN
 
 
 def _accuracy(*names: str, missing_as_zero: bool = False) -> Column:
     """Returns the column that shows the mean accuracy of the named tasks or groups."""
 
-    def cell(row: LeaderboardRow) -> str:
+    def cell(row: CsvRow) -> str:
         parts = [row.accuracy(name, missing_as_zero) for name in names]
         return UNKNOWN if None in parts else f"{sum(filter(None, parts)) / len(parts):.2%}"
 
@@ -81,7 +81,7 @@ def _overall(name: str) -> Column:
 def _format_sensitivity(key: str) -> Column:
     """Returns the column that shows one field of the header of format sensitivity's score file."""
 
-    def cell(row: LeaderboardRow) -> str:
+    def cell(row: CsvRow) -> str:
         found = row.headers.get("format_sensitivity", {}).get(key, UNKNOWN)
         return f"{found['accuracy']:.2%}" if isinstance(found, dict) else str(found)
 
@@ -177,7 +177,7 @@ _TABLES: dict[str, dict[str, Column]] = {
 }
 
 
-def write_leaderboard(rows: Sequence[LeaderboardRow], folder: Path) -> list[Path]:
+def write_leaderboard(rows: Sequence[CsvRow], folder: Path) -> list[Path]:
     """Writes each table with its rows ranked by the first column of figures, and returns the files."""
     written = []
     for table, columns in _TABLES.items():

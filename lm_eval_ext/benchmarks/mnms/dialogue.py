@@ -10,7 +10,7 @@ from lm_eval_ext.benchmarks.mnms.parsing import parse
 from lm_eval_ext.benchmarks.mnms.plans import PlanFormat
 from lm_eval_ext.benchmarks.mnms.prompts import StageResult, feedback, preamble, question
 from lm_eval_ext.benchmarks.mnms.verifier import verify
-from lm_eval_ext.benchmarks.mnms.wording import Wording
+from lm_eval_ext.benchmarks.mnms.wording import PlanningWording
 
 END = "TERMINATE"
 # Feedback is cut to this length, so that one tool's output cannot fill the model's context.
@@ -19,7 +19,7 @@ MAX_FEEDBACK_CHARS = 4000
 
 @dataclass(frozen=True)
 class Planner:
-    wording: Wording
+    wording: PlanningWording
     plan_format: PlanFormat
     verify: bool
     max_reply: int

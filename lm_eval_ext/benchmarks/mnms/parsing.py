@@ -5,13 +5,13 @@ from typing import Any
 
 from lm_eval_ext.benchmarks.mnms.plans import PlanFormat
 from lm_eval_ext.benchmarks.mnms.prompts import StageResult
-from lm_eval_ext.benchmarks.mnms.wording import Wording
+from lm_eval_ext.benchmarks.mnms.wording import PlanningWording
 from lm_eval_ext.metrics.plans.limits import MALFORMED, check_size
 from lm_eval_ext.metrics.plans.parsing import fenced_program, json_plan
 from lm_eval_ext.sources.syntax import check_program
 
 
-def parse(wording: Wording, plan_format: PlanFormat, reply: str) -> tuple[StageResult, Any]:
+def parse(wording: PlanningWording, plan_format: PlanFormat, reply: str) -> tuple[StageResult, Any]:
     """Returns the result of parsing, and the plan or step if there is one. Any JSON value counts as parsed."""
 
     def failure(phrase: str, *values: object, code: str = "unknown") -> tuple[StageResult, None]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from lm_eval_ext.benchmarks.mnms.plans import Node, PlanFormat, as_program
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
-from lm_eval_ext.benchmarks.mnms.wording import Example, Wording
+from lm_eval_ext.benchmarks.mnms.wording import Example, PlanningWording
 from lm_eval_ext.metrics.plans.nodes import function_name
 
 Stage = Literal["parsing", "verification", "execution"]
@@ -23,7 +23,7 @@ class StageResult:
     code: str = "unknown"
 
 
-def preamble(wording: Wording, plan_format: PlanFormat) -> str:
+def preamble(wording: PlanningWording, plan_format: PlanFormat) -> str:
     """Returns the part of the first message that comes before the request."""
     examples = wording.step_examples if plan_format == "step" else wording.examples
     return "".join(
@@ -37,11 +37,11 @@ def preamble(wording: Wording, plan_format: PlanFormat) -> str:
     )
 
 
-def question(wording: Wording, plan_format: PlanFormat, request: str) -> str:
+def question(wording: PlanningWording, plan_format: PlanFormat, request: str) -> str:
     return wording.say(f"{plan_format}_request", request)
 
 
-def feedback(wording: Wording, plan_format: PlanFormat, result: StageResult) -> str:
+def feedback(wording: PlanningWording, plan_format: PlanFormat, result: StageResult) -> str:
     answer = wording.say(f"{plan_format}_answer")
     if result.ok:
         advice = wording.say("next_step") if plan_format == "step" else ""
@@ -54,7 +54,7 @@ def feedback(wording: Wording, plan_format: PlanFormat, result: StageResult) -> 
     return (wording.say("step_feedback") if plan_format == "step" else "") + result.message + advice
 
 
-def stop_strings(wording: Wording, plan_format: PlanFormat) -> list[str]:
+def stop_strings(wording: PlanningWording, plan_format: PlanFormat) -> list[str]:
     """Returns the headings with which a base model would go on to invent another example or its own step's output."""
     headings = wording.phrases["example"].strip().split("\n")[:2]
     if plan_format == "step":
@@ -62,7 +62,7 @@ def stop_strings(wording: Wording, plan_format: PlanFormat) -> list[str]:
     return ["\n" + heading.partition("{")[0].strip() for heading in headings]
 
 
-def _tool(wording: Wording, plan_format: PlanFormat, name: str) -> str:
+def _tool(wording: PlanningWording, plan_format: PlanFormat, name: str) -> str:
     inputs, outputs = ", ".join(TOOLS[name].arguments), ", ".join(TOOLS[name].outputs)
     summary = wording.tools[name].summary
     if plan_format == "code":
@@ -71,7 +71,7 @@ def _tool(wording: Wording, plan_format: PlanFormat, name: str) -> str:
     return f"{name}{wording.say('json_tool', summary)}{signature}.\n"
 
 
-def _example(wording: Wording, plan_format: PlanFormat, example: Example) -> str:
+def _example(wording: PlanningWording, plan_format: PlanFormat, example: Example) -> str:
     nodes: list[Node] = [{key: node[key] for key in ("id", "name", "args")} for node in example.nodes]
     if plan_format != "step":
         answer = json.dumps({"nodes": nodes}) if plan_format == "json" else f"```python\n{as_program(nodes)}\n```"

@@ -12,7 +12,7 @@ from typing import Any
 from lm_eval_ext.benchmarks.mnms.plans import PlanFormat
 from lm_eval_ext.benchmarks.mnms.prompts import StageResult
 from lm_eval_ext.benchmarks.mnms.tools import TOOLS
-from lm_eval_ext.benchmarks.mnms.wording import Wording
+from lm_eval_ext.benchmarks.mnms.wording import PlanningWording
 from lm_eval_ext.metrics.plans.limits import MALFORMED
 from lm_eval_ext.metrics.plans.nodes import REFERENCE, REFERENCE_START
 from lm_eval_ext.sources.syntax import syntax_tree
@@ -27,7 +27,7 @@ class Fault:
     tool: str | None = None
 
 
-def verify(wording: Wording, plan_format: PlanFormat, plan: Any) -> StageResult:
+def verify(wording: PlanningWording, plan_format: PlanFormat, plan: Any) -> StageResult:
     found = faults(plan_format, plan)
     if not found:
         return StageResult("verification", True, wording.say("verified"))
@@ -45,7 +45,7 @@ def faults(plan_format: PlanFormat, plan: Any) -> list[Fault]:
         return [Fault("exception", (type(error), error))]
 
 
-def _message(wording: Wording, fault: Fault) -> str:
+def _message(wording: PlanningWording, fault: Fault) -> str:
     if fault.rule != "bad_edge":
         return wording.say(fault.rule, *fault.values)
     writer, reader = fault.values

@@ -86,7 +86,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Wording:
+class PlanningWording:
     """All the fixed text of the prompts and the feedback."""
 
     system: str
@@ -104,11 +104,11 @@ class Wording:
         return digest(msgspec.to_builtins(self))
 
 
-def own_wording() -> Wording:
-    return msgspec.yaml.decode(Path(__file__).with_name("own_wording.yaml").read_bytes(), type=Wording)
+def own_wording() -> PlanningWording:
+    return msgspec.yaml.decode(Path(__file__).with_name("own_wording.yaml").read_bytes(), type=PlanningWording)
 
 
-def read_wording(source: Source) -> Wording:
+def read_wording(source: Source) -> PlanningWording:
     """Returns upstream's wording if the source holds its files, and otherwise the pack's own."""
     root = source.root.parent if source.root.is_file() else source.root
     if source.kind == "official":
@@ -125,7 +125,7 @@ def read_wording(source: Source) -> Wording:
     return replace(wording, system=Literals(agent).assigned_to("DEFAULT_SYSTEM_MESSAGE"))
 
 
-def _upstream_wording(root: Path) -> Wording:
+def _upstream_wording(root: Path) -> PlanningWording:
     literals = Literals(*(root / pin.path for pin in official.SENTENCES))
     constants = root / official.CONSTANTS.path
     facts, *examples = map(Literals(constants).assigned_to, ["TOOL_METADATA", "DEMO_EXAMPLES", "REACT_DEMO_EXAMPLES"])
@@ -135,7 +135,7 @@ def _upstream_wording(root: Path) -> Wording:
             name: Description(facts[name]["description"], facts[name]["input"]["desc"], facts[name]["output"]["desc"])
             for name in TOOLS
         }
-        return Wording(own_wording().system, phrases, tools, *msgspec.convert(examples, list[list[Example]]))
+        return PlanningWording(own_wording().system, phrases, tools, *msgspec.convert(examples, list[list[Example]]))
     except (KeyError, TypeError, msgspec.ValidationError) as error:
         raise InputError(
             f"The wording in {constants.parent} is not that of {official.REPOSITORY} at {official.COMMIT[:7]}. "

@@ -37,8 +37,8 @@ from lm_eval_ext.benchmarks.reform.scoring.captions import require_meteor
 from lm_eval_ext.benchmarks.reform.scoring.verdicts import score
 from lm_eval_ext.benchmarks.reform.variants import OPTION_LABELS, Variant, VariantBuilder
 from lm_eval_ext.benchmarks.reform.wording import official
-from lm_eval_ext.benchmarks.reform.wording.own import own_script
-from lm_eval_ext.benchmarks.reform.wording.script import Script
+from lm_eval_ext.benchmarks.reform.wording.dataset_wording import DatasetWording
+from lm_eval_ext.benchmarks.reform.wording.own import own_wording
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.download import download
@@ -92,17 +92,17 @@ class LiveTask(ReformTask):
         dataset, options, source = self.dataset, self.options, spec.source
         image_dir = options.image_dir.get(dataset.id) if isinstance(options.image_dir, dict) else options.image_dir
         paths = folder.data_paths(dataset, source)
-        script, official_wording = _script(dataset, source, options)
+        wording, official_wording = _dataset_wording(dataset, source, options)
         contents = load(dataset, paths, Path(image_dir).expanduser() if image_dir else None, options.capitalize)
-        if official_wording and not script.instructions and contents.instructions:
-            script = dataclasses.replace(script, instructions=contents.instructions)
-        elif not script.instructions:
-            script, official_wording = own_script(dataset), False
-        self.builder = VariantBuilder(dataset, options, script, contents.pool)
+        if official_wording and not wording.instructions and contents.instructions:
+            wording = dataclasses.replace(wording, instructions=contents.instructions)
+        elif not wording.instructions:
+            wording, official_wording = own_wording(dataset), False
+        self.builder = VariantBuilder(dataset, options, wording, contents.pool)
         self.items = stratified_shuffle(contents.items)
         self.provenance = Provenance(
             digest([contents.pool, *map(_identity, contents.items)]),
-            digest(dataclasses.astuple(script)),
+            digest(dataclasses.astuple(wording)),
             folder.is_official(source, contents.sha256),
             official_wording,
         )
@@ -207,7 +207,7 @@ def _saved(recorded: Sequence[tuple[ReformItem, Sequence[VariantAnswer]]]) -> Sa
     return SavedAnswers({item.id: as_answer(answers) for item, answers in recorded})
 
 
-def _script(dataset: Dataset, source: Source, options: ReformOptions) -> tuple[Script, bool]:
+def _dataset_wording(dataset: Dataset, source: Source, options: ReformOptions) -> tuple[DatasetWording, bool]:
     """Returns the dataset's wording, and whether that is upstream's."""
     pin = official.pin(dataset.wording)
     if options.wording_dir:
@@ -217,7 +217,7 @@ def _script(dataset: Dataset, source: Source, options: ReformOptions) -> tuple[S
     else:
         path = download(pin, source.root, "reform") if source.kind == "official" else source.root / pin.path
     if not path.is_file():
-        return own_script(dataset), False
+        return own_wording(dataset), False
     return official.read_script(path, dataset, dataset.method, options.capitalize), True
 
 

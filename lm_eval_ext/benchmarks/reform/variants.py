@@ -13,7 +13,7 @@ from lm_eval_ext.benchmarks.reform.datasets import Dataset
 from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
 from lm_eval_ext.benchmarks.reform.loader import DISTRACTORS
 from lm_eval_ext.benchmarks.reform.options import ReformOptions, Variation
-from lm_eval_ext.benchmarks.reform.wording.script import Script
+from lm_eval_ext.benchmarks.reform.wording.dataset_wording import DatasetWording
 
 OPTION_LABELS = {"upper": string.ascii_uppercase, "lower": string.ascii_lowercase, "number": string.digits[1:]}
 ANSWER_PREFIX = "The answer is"
@@ -60,7 +60,7 @@ class VariantBuilder:
 
     dataset: Dataset
     options: ReformOptions
-    script: Script
+    wording: DatasetWording
     pool: tuple[str, ...] = ()
 
     @property
@@ -107,12 +107,12 @@ class VariantBuilder:
         else:
             turn = item.number + round
         if self.dataset.shape == "caption" and self.count == 1:
-            turn = self._random(question, "instruction", 0).randrange(len(self.script.instructions))
-        instruction = self.script.instructions[turn % len(self.script.instructions)]
+            turn = self._random(question, "instruction", 0).randrange(len(self.wording.instructions))
+        instruction = self.wording.instructions[turn % len(self.wording.instructions)]
         if self.dataset.instruction_is_question:
             instruction, text = "", instruction.replace("{}", question.slot)
         else:
-            phrasings = question.phrasings or (self.script.question,)
+            phrasings = question.phrasings or (self.wording.question,)
             text = phrasings[turn % len(phrasings)] + question.appended
         if not self.dataset.has_options:
             return Variant(text, instruction, history, prefill=self.prefix, varies=varies)
@@ -142,8 +142,8 @@ class VariantBuilder:
 
     def _history(self, item: ReformItem, earlier_answers: Sequence[str]) -> tuple[str, ...]:
         turns = []
-        if self.options.in_context and self.script.example:
-            question, answer = self.script.example
+        if self.options.in_context and self.wording.example:
+            question, answer = self.wording.example
             turns += [question, self._prefixed(answer) if self.dataset.example_has_prefix else answer]
         for earlier, answer in zip(item.questions, earlier_answers, strict=False):
             labels = self._labels(earlier, self.options.marks, len(earlier.options), 0)

@@ -64,7 +64,7 @@ def hub(folder, monkeypatch):
 def test_a_task_downloads_its_own_files_once_at_the_pinned_revision(hub):
     task = load_task("mscoco_oc", None)
     assert (task.provenance.official_data, task.provenance.official_wording) == (True, True)
-    assert list(task.builder.script.instructions) == INSTRUCTIONS
+    assert list(task.builder.wording.instructions) == INSTRUCTIONS
     assert load_task("mscoco_oc", None).provenance == task.provenance
     assert sorted(hub) == ["/wording.py", *sorted(f"huggingface_data/{name}" for name in task.dataset.files)]
 

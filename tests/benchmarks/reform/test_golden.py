@@ -118,7 +118,7 @@ def test_dialogues_carry_upstreams_history(golden):
             answer_all(task, reply, [item])
             for number, prompt in enumerate(asked):
                 turns = [message["content"] for message in prompt.content[:-1]]
-                instruction = task.builder.script.instructions[number % 5]
+                instruction = task.builder.wording.instructions[number % 5]
                 history = [turn.removeprefix(f"{instruction} ") for turn in turns]
                 assert histories.setdefault(f"{item.id}_{number // 5}", history) == history
         assert histories == {visit["sample_id"]: visit["history"] for visit in case["expected"]["visits"]}

@@ -22,8 +22,8 @@ def test_instructions_and_examples_have_the_catalogs_hashes(shared, upstream):
     for entry in json.loads((shared / "benchmarks/reform/catalog.json").read_text())["datasets"]:
         for method in entry["methods"]:
             task = load_task(entry["id"] + "_likelihood" * (method == "likelihood"), wording_dir=str(checkout))
-            script = task.builder.script
-            instructions = list(script.instructions)
+            wording = task.builder.wording
+            instructions = list(wording.instructions)
             assert task.provenance.official_wording
             if (entry["id"], method) == ("mocheg", "likelihood"):
                 instructions = [text[: text.index(". ") + 1] for text in instructions]
@@ -32,7 +32,7 @@ def test_instructions_and_examples_have_the_catalogs_hashes(shared, upstream):
             else:
                 assert short_hash(instructions) == entry["instructions"][method]["sha256_16"], entry["id"]
             turns = [
-                {"from": who, "value": text} for who, text in zip(("human", "assistant"), script.example, strict=False)
+                {"from": who, "value": text} for who, text in zip(("human", "assistant"), wording.example, strict=False)
             ]
             assert (turns and short_hash(turns)) == (entry["in_context"]["sha256_16"] if entry["in_context"] else [])
 
@@ -63,16 +63,16 @@ def test_the_pack_holds_none_of_upstreams_sentences(upstream):
     files = [*Path(reform.__file__).parent.rglob("*"), *(catalog.TASKS / "reform").iterdir()]
     own = "".join(file.read_text() for file in files if file.name.endswith((".py", "yaml")))
     for name in catalog.tasks_of("reform"):
-        script = load_task(name.removeprefix("reform_"), wording_dir=str(upstream("reform"))).builder.script
+        wording = load_task(name.removeprefix("reform_"), wording_dir=str(upstream("reform"))).builder.wording
         assert not [
-            text for text in (*script.instructions, *script.example[:1], script.question) if text and text in own
+            text for text in (*wording.instructions, *wording.example[:1], wording.question) if text and text in own
         ]
 
 
 def test_without_upstreams_files_every_task_has_five_instructions_of_the_packs_own():
     for name in catalog.tasks_of("reform"):
         task = load_task(name.removeprefix("reform_"))
-        instructions = task.builder.script.instructions
+        instructions = task.builder.wording.instructions
         assert (len(set(instructions)), task.provenance.official_wording) == (5, False)
         assert {text.count("{}") for text in instructions} == {"slot" in task.dataset.fields}
         assert all(variant.question.strip() for variant in task.variants(task.items[0], 0, ()))

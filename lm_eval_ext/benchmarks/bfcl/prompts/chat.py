@@ -11,7 +11,7 @@ from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools, with_language_notes
 from lm_eval_ext.benchmarks.bfcl.prompts.system import DEFAULT_STYLE, PromptStyle, prepend_system, system_prompt
 from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import call_id, calls_message, saved_form
-from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
+from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 from lm_eval_ext.tool_calls.calls import Call
 
 
@@ -19,7 +19,7 @@ from lm_eval_ext.tool_calls.calls import Call
 class CallProtocol:
     """How functions, calls and their results pass between a task and the model of one run."""
 
-    wording: Wording
+    wording: BfclWording
     dialect: Dialect
     # The functions are passed as tools, instead of being described in a system prompt.
     passes_tools: bool = False

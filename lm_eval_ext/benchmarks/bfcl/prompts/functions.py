@@ -6,7 +6,7 @@ from typing import Any
 
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
-from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
+from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 
 Schema = Mapping[str, Any]
 _JSON_TYPES = {"float": "number", "dict": "object", "tuple": "array"} | {
@@ -15,7 +15,7 @@ _JSON_TYPES = {"float": "number", "dict": "object", "tuple": "array"} | {
 _PYTHON_TYPES = {"string": "str", "number": "float", "integer": "int", "boolean": "bool", "object": "dict"}
 
 
-def with_language_notes(functions: Sequence[Function], language: Language, wording: Wording) -> list[Function]:
+def with_language_notes(functions: Sequence[Function], language: Language, wording: BfclWording) -> list[Function]:
     """Returns the functions with upstream's note on their language added to each description."""
     noted = [{**f, "description": f["description"] + wording[f"{language}.note"]} for f in functions]
     for function in noted if language != "python" else ():
@@ -27,7 +27,7 @@ def with_language_notes(functions: Sequence[Function], language: Language, wordi
     return [*noted]
 
 
-def _as_string_parameter(schema: Schema, language: Language, wording: Wording) -> Schema:
+def _as_string_parameter(schema: Schema, language: Language, wording: BfclWording) -> Schema:
     """Declares a Java or JavaScript parameter as a string, and moves its type to its description."""
     shown, declared = dict(schema), schema.get("type", "any")
     note = wording[f"{language}.any"] if declared == "any" else wording[f"{language}.typed"].format(declared)
@@ -38,7 +38,7 @@ def _as_string_parameter(schema: Schema, language: Language, wording: Wording) -
     return shown | {"description": schema.get("description", "") + note, "type": "string"}
 
 
-def as_tools(functions: Sequence[Function], shown_name: Callable[[str], str], wording: Wording) -> list[Schema]:
+def as_tools(functions: Sequence[Function], shown_name: Callable[[str], str], wording: BfclWording) -> list[Schema]:
     """Returns the functions as tools in OpenAI's shape, with the type names of JSON Schema."""
 
     def converted(schema: Schema, named: bool = True) -> Schema:
@@ -64,7 +64,7 @@ def as_tools(functions: Sequence[Function], shown_name: Callable[[str], str], wo
     ]
 
 
-def as_text(functions: Sequence[Function], form: str, wording: Wording) -> str:
+def as_text(functions: Sequence[Function], form: str, wording: BfclWording) -> str:
     """Returns the descriptions for the system prompt, in the form `json`, `xml` or `python`."""
     if form == "json":
         return json.dumps(functions, indent=4)
@@ -74,18 +74,18 @@ def as_text(functions: Sequence[Function], form: str, wording: Wording) -> str:
     return "\n\n".join(f"{block}\n\n\n" for block in blocks)
 
 
-def _described(schema: Schema, wording: Wording) -> str:
+def _described(schema: Schema, wording: BfclWording) -> str:
     return schema.get("description", "") + (f"{wording['choices']}{schema['enum']}." if "enum" in schema else "")
 
 
-def _xml_function(function: Function, wording: Wording) -> Iterator[str]:
+def _xml_function(function: Function, wording: BfclWording) -> Iterator[str]:
     yield f'<function name="{function["name"]}">'
     yield f"  <desc>{function['description']}</desc>"
     yield from _xml_parameters(function["parameters"], "  ", wording)
     yield "</function>"
 
 
-def _xml_parameters(parent: Schema, indent: str, wording: Wording) -> Iterator[str]:
+def _xml_parameters(parent: Schema, indent: str, wording: BfclWording) -> Iterator[str]:
     yield f"{indent}<params>"
     for name, schema in parent["properties"].items():
         kind = schema.get("type", "string")
@@ -103,7 +103,7 @@ def _xml_parameters(parent: Schema, indent: str, wording: Wording) -> Iterator[s
     yield f"{indent}</params>"
 
 
-def _python_function(function: Function, wording: Wording) -> Iterator[str]:
+def _python_function(function: Function, wording: BfclWording) -> Iterator[str]:
     yield from (f"# Function: {function['name']}", '    """', f"    {function['description']}", "")
     if function["parameters"]["properties"]:
         yield "    Args:"
@@ -111,7 +111,7 @@ def _python_function(function: Function, wording: Wording) -> Iterator[str]:
     yield '    """'
 
 
-def _python_parameters(parent: Schema, indent: str, wording: Wording) -> Iterator[str]:
+def _python_parameters(parent: Schema, indent: str, wording: BfclWording) -> Iterator[str]:
     for name, schema in (parent.get("properties") or {}).items():
         default = f", default={schema['default']!r}" if "default" in schema else ""
         yield f"{indent}{name} ({_python_type(schema)}{default}): {_described(schema, wording)}"

@@ -7,7 +7,7 @@ from itertools import product
 from lm_eval_ext.api import Message
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_text
-from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
+from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ STYLES = [
 ]
 
 
-def system_prompt(functions: Sequence[Function], wording: Wording, style: PromptStyle = DEFAULT_STYLE) -> str:
+def system_prompt(functions: Sequence[Function], wording: BfclWording, style: PromptStyle = DEFAULT_STYLE) -> str:
     phrasing = style.phrasing
     return wording[f"layout.{style.layout}"].format(
         persona=wording[f"{phrasing}.persona"],

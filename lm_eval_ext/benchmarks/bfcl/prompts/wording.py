@@ -110,7 +110,7 @@ V1: dict[str, dict[str, Phrase]] = {
 
 
 @dataclass
-class Wording:
+class BfclWording:
     """Gives each phrase by its key. Upstream's files are read only once a prompt is built, so scoring reads none."""
 
     corpus: Corpus

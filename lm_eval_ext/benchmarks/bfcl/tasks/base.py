@@ -30,7 +30,7 @@ from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialec
 from lm_eval_ext.benchmarks.bfcl.options import BfclOptions, ReplyFormat
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol
 from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import ToolTemplate
-from lm_eval_ext.benchmarks.bfcl.prompts.wording import Wording
+from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.tool_calls.decoding import CallDecoder
@@ -59,7 +59,7 @@ class BfclTask(BenchmarkTask[ItemT]):
         self.options: BfclOptions = spec.options
         self.corpus = Corpus(spec.source, v1=self.dataset.kind == "v1")
         self.items = stratified_shuffle(self.load(), lambda item: getattr(item, "scenario", None))
-        self.wording = Wording(self.corpus)
+        self.wording = BfclWording(self.corpus)
         data = content_digest(self.all_data())
         official = data == self.dataset.official_digest
         self.provenance = Provenance(data, self.wording.digest, official, self.wording.official)

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from lm_eval_ext.benchmarks.reform.datasets import Dataset, Method
-from lm_eval_ext.benchmarks.reform.wording.script import Script
+from lm_eval_ext.benchmarks.reform.wording.dataset_wording import DatasetWording
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.download import Pin, github
 from lm_eval_ext.sources.wording import Literals
@@ -30,7 +30,7 @@ def pins() -> list[Pin]:
     return [pin(wording) for wording in _pointers()]
 
 
-def read_script(path: Path, dataset: Dataset, method: Method, capitalize: bool) -> Script:
+def read_script(path: Path, dataset: Dataset, method: Method, capitalize: bool) -> DatasetWording:
     """Returns the wording of one dataset. For CLEVR it has no instructions, because those are in the data file."""
     pointers = _pointers()[dataset.wording]
     literals = Literals(path)
@@ -44,7 +44,7 @@ def read_script(path: Path, dataset: Dataset, method: Method, capitalize: bool) 
 
     ending = literal(pointers.get(f"{method}_ending"), "")
     example = (capitalize and pointers.get("capitalized_example")) or pointers.get("example")
-    return Script(
+    return DatasetWording(
         tuple(instruction + ending for instruction in literal(pointers.get(method), [])),
         tuple(turn["value"] for turn in literal(example, [])),
         # MOCHEG's question is the first part of an f-string, so it ends with the label of the first field.

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lm_eval_ext.analysis.inference import holm, paired, permutation_test, score_interval, unpaired
+from lm_eval_ext.analysis.significance import holm, paired, permutation_test, score_interval, unpaired
 
 
 def flips(size, worse, better):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Script:
+class DatasetWording:
     instructions: tuple[str, ...]
     # The in-context example, which is a question with its options and then the answer.
     example: tuple[str, ...] = ()

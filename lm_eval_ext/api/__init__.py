@@ -17,7 +17,7 @@ from lm_eval_ext.api.conversation import (
 from lm_eval_ext.api.question_answer import Doc, QuestionAnswerTask
 from lm_eval_ext.api.shuffle import stratified_shuffle
 from lm_eval_ext.api.task import Answer, BenchmarkTask, Judge, Provenance, RunContext, SavedAnswers, Settings, TaskSpec
-from lm_eval_ext.api.verdicts import Scores, Verdict
+from lm_eval_ext.api.verdicts import Difference, Explanation, Scores, Step, Turn, Verdict
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.records import read_csv_rows, read_json_rows
@@ -28,7 +28,9 @@ __all__ = [
     "Benchmark",
     "BenchmarkTask",
     "Conversation",
+    "Difference",
     "Doc",
+    "Explanation",
     "Image",
     "InputError",
     "Judge",
@@ -42,8 +44,10 @@ __all__ = [
     "SavedAnswers",
     "Scores",
     "Settings",
+    "Step",
     "TaskSpec",
     "ToolCall",
+    "Turn",
     "Unavailable",
     "Verdict",
     "ask",

@@ -5,7 +5,7 @@ model itself, so the runner can batch the requests of any number of conversation
 """
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -18,6 +18,7 @@ In = TypeVar("In")
 
 # A message has the shape that chat templates take: `role` and `content`. An assistant's may have `tool_calls`, each
 # `{"id", "type": "function", "function": {"name", "arguments": dict}}`, and a tool's has `name` and `tool_call_id`.
+# An assistant's message may also have its reply's `provider_fields` under that key, which only an API is sent.
 Message: TypeAlias = Mapping[str, Any]
 
 
@@ -51,7 +52,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A call that an API returned apart from its text. `arguments` is JSON text, and may be malformed."""
+    """A call that a reply makes. `arguments` is JSON text, and may be malformed."""
 
     id: str
     name: str
@@ -79,11 +80,20 @@ class Reply:
     cut_off: bool = False
     # The prompt did not fit the context, so the model never saw it.
     too_long: bool = False
+    # The server refused this one request for good, as a content filter does. This is its reason.
+    refusal: str = ""
+    # The model began a call that could not be read, or the server dropped one. Such a reply is no abstention.
+    malformed_call: bool = False
+    # All that followed the thinking, with the calls still in it as the model wrote them. A chat API gives none.
+    raw_text: str = ""
+    # What a provider wants to see again in later turns, such as `reasoning_content` or thought signatures.
+    provider_fields: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def missing(self) -> bool:
-        """Whether a limit kept the model from answering. Such a reply must never be scored as an abstention."""
-        return self.too_long or (self.cut_off and not self.text.strip() and not self.tool_calls)
+        """Whether the model was kept from answering. Such a reply must never be scored as an abstention."""
+        unfinished = self.cut_off and not self.text.strip() and not self.tool_calls
+        return self.too_long or bool(self.refusal) or unfinished
 
 
 # A generator that yields a batch of `Out`, receives one `In` for each, and in the end returns a `T`.

@@ -1,6 +1,7 @@
 """The class that a benchmark implements for its tasks, and the records that pass between it and the runner."""
 
 import dataclasses
+import datetime
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from lm_eval_ext.sources.source import Source
 Answer: TypeAlias = Any
 # The settings of a run that can move its score, as plain JSON. They stand in the signature.
 Settings: TypeAlias = Mapping[str, Any]
+DEFAULT_DATE = datetime.date(2026, 3, 23)
 
 
 class HasId(Protocol):
@@ -70,6 +72,13 @@ class RunContext:
     seed: int = 1234
     # The prompt that a task file puts in place of the task's own, as a function of `BenchmarkTask.doc(item)`.
     doc_to_text: Callable[[Mapping[str, Any]], str] | None = None
+    # The day that the model and its tools are told it is, so that the same command gives the same prompts.
+    date: datetime.date = DEFAULT_DATE
+    # `remember(key, compute)` returns `compute()` and keeps it in the run's journal, so that a resumed run repeats no
+    # paid call such as a web search. The key and the value are plain JSON.
+    remember: Callable[[Any, Callable[[], Any]], Any] = lambda key, compute: compute()
+    # Why the model cannot be given `Prompt.tools`, as in "has no chat template". It is None if it can.
+    why_no_tools: Callable[[], str | None] = lambda: None
     # In `converse`, this is the value that the task's `prepare` returned.
     prepared: Any = None
 
@@ -100,6 +109,8 @@ class BenchmarkTask(ABC, Generic[ItemT]):
     # The order makes any prefix a fair sample (see `stratified_shuffle`). `--limit` and `--samples` count these.
     items: Sequence[ItemT]
     provenance: Provenance
+    # One sentence for each record or file of official data that could not be used, which says where it lies and why.
+    skipped: Sequence[str] = ()
     supports_fewshot = False
     # The task's prompt is plain text, and it uses `RunContext.doc_to_text` if that is set.
     supports_doc_to_text = False
@@ -113,8 +124,8 @@ class BenchmarkTask(ABC, Generic[ItemT]):
         """The most conversations to hold open at once, for a task in which each takes much memory."""
         return None
 
-    def check(self) -> None:
-        """Before any model loads, downloads whatever a live run and its scoring will need, or raises `InputError`."""
+    def check(self, items: Sequence[ItemT]) -> None:
+        """Before any model loads, downloads what running and scoring these items needs, or raises `InputError`."""
 
     def check_model(self, items: Sequence[ItemT], context: RunContext) -> None:
         """Before any task generates, raises `InputError` if this model cannot take these items."""

@@ -7,6 +7,45 @@ from typing import Any
 import msgspec
 
 
+class Step(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One reply of the model within a turn, and what its tools returned."""
+
+    text: str = ""
+    # Each call is written as `name(argument=value)`.
+    calls: list[str] = []
+    results: list[str] = []
+
+
+class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One message of the user, and all that the model did about it. A single-turn item has one."""
+
+    user: str = ""
+    gold_calls: list[str] = []
+    steps: list[Step] = []
+
+
+class Difference(msgspec.Struct, frozen=True):
+    """The first value or call that made an item fail."""
+
+    # Such as `book_flight(date)` or `TwitterAPI.tweets`.
+    where: str
+    expected: str
+    actual: str
+
+
+class Explanation(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a report shows so that a reader can check a verdict."""
+
+    turns: list[Turn] = []
+    difference: Difference | None = None
+    # The functions that were offered, each with `name`, `description` and `parameters`.
+    functions: list[dict[str, Any]] = []
+    # The options of a choice, as this variant of the question listed them.
+    options: list[str] = []
+    # For an item with several verdicts: the position of this one's prompt among all that the item sent.
+    prompt_index: int | None = None
+
+
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     """The score of one item, or of one copy or round of it. Runs are paired by `id`."""
 
@@ -33,6 +72,7 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     question: str | None = None
     reply: str | None = None
     gold: str | None = None
+    explanation: Explanation | None = None
 
     @property
     def unit(self) -> str:
@@ -40,7 +80,7 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.id if self.item is None else self.item
 
     def without_text(self) -> "Verdict":
-        return msgspec.structs.replace(self, reason=None, question=None, reply=None, gold=None)
+        return msgspec.structs.replace(self, reason=None, question=None, reply=None, gold=None, explanation=None)
 
 
 @dataclass(frozen=True)

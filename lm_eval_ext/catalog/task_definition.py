@@ -1,6 +1,7 @@
 """What a task file says about a task, checked and ready to load."""
 
 import dataclasses
+import datetime
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +11,14 @@ from typing import Any
 import msgspec
 
 from lm_eval_ext.api import Benchmark, BenchmarkTask, TaskSpec
+from lm_eval_ext.api.task import DEFAULT_DATE
 from lm_eval_ext.catalog.yaml_files import merge, metric_name, resolved
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.source import Source
 
 # Every benchmark takes these options, and they may also stand at the top of `--metadata`.
-SHARED_OPTIONS = ("data_dir", "thinking_tokens")
+SHARED_OPTIONS = ("data_dir", "thinking_tokens", "date")
 THINKING_TOKENS = 8192
 # The keys with which a task file changes prompts or scores, and the mark that each change gets in the table.
 CUSTOMISATION_MARKS = {"doc_to_text": "own prompt", "filter_list": "filtered", "metric_list": "added metrics"}
@@ -44,6 +46,8 @@ class TaskMetadata:
     items: int | None = None
     # What the model or the machine must have: `vision`, `tools`, `grammar`, `likelihoods`, `key:NAME`, `extra:NAME`.
     needs: tuple[str, ...] = ()
+    # The size in bytes of each official file that the task downloads, under a name that all its users share.
+    downloads: Mapping[str, int] = field(default_factory=dict)
     # The fields of the data files, each with a description.
     fields: Mapping[str, str] = field(default_factory=dict)
 
@@ -103,6 +107,10 @@ class TaskDefinition:
         if type(budget) is not int or budget < 1:
             raise InputError(f"thinking_tokens must be a whole number above 0, not {budget!r}.")
         return budget
+
+    @property
+    def date(self) -> datetime.date:
+        return _convert(self.options.get("date", DEFAULT_DATE), datetime.date, "Write the option date as YYYY-MM-DD")
 
     def with_options(self, options: Mapping[str, Any]) -> "TaskDefinition":
         return dataclasses.replace(self, options={**self.options, **options})
@@ -205,7 +213,7 @@ def _customisations(config: Mapping[str, Any]) -> Customisations:
     return Customisations(resolved(config.get("doc_to_text")), resolved(filters), resolved(added))
 
 
-def _convert(values: Mapping[str, Any], record_type: type, problem: str) -> Any:
+def _convert(values: Any, record_type: type, problem: str) -> Any:
     try:
         return msgspec.convert(values, record_type, strict=False)
     except msgspec.ValidationError as error:

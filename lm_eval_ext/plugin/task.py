@@ -81,7 +81,7 @@ class PackTask(Task):
         customiser = Customiser(definition.customisations)
         try:
             task = definition.load()
-            task.check()
+            task.check(task.items)
         except Unavailable as reason:
             known = catalog.task_files()
             unlisted = definition.in_pack and definition.base not in known

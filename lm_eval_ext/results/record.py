@@ -11,6 +11,7 @@ import msgspec
 
 from lm_eval_ext.api import Verdict
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.sources.files import read_text
 
 KEY = "lm_eval_ext"
@@ -60,10 +61,15 @@ class TaskRecord(msgspec.Struct, frozen=True):
     metrics: dict[str, float] = {}
     details: dict[str, Any] = {}
     # How many replies there were (`total`) and how many were `cut_off`. `too_long` counts the prompts that did not
-    # fit, and `too_long_items` the items that had such a prompt.
+    # fit, and `too_long_items` the items that had such a prompt. `refused_items` counts those that the server refused.
     replies: dict[str, int] = {}
     # The task's items have images.
     pictures: bool = False
+    # The usage of the whole task, and of each item by id. Answers in upstream's formats have none.
+    usage: Usage | None = None
+    item_usage: dict[str, Usage] = {}
+    # One sentence for each sign that the run is degenerate, with the likely remedy.
+    diagnoses: list[str] = []
 
 
 class GroupRecord(msgspec.Struct, frozen=True):

@@ -43,7 +43,7 @@ class RequestDistributor:
 
     def complete(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
         if self.size == 1:
-            return self.backend.complete(requests, on_finish)
+            return self._collected(requests, on_finish)
         completions: list[Completion] = []
         step = BATCH_PER_RANK * self.replicas if self.replicas > 1 else len(requests)
         for start in range(0, len(requests), step):
@@ -53,18 +53,23 @@ class RequestDistributor:
 
     def _take_part(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
         if self.replicas == 1:
-            return self.backend.complete(requests, on_finish)
+            return self._collected(requests, on_finish)
         # Neighbours share prefixes and images, so ranks take runs of them, several each to even out the work.
         run = max(len(requests) // (4 * self.size), 1)
         mine = [index for index in range(len(requests)) if index // run % self.size == self.rank]
         # A model may talk to its peers on every call, so a rank without a share repeats one request.
-        done = self.backend.complete([requests[index] for index in mine or [0]], lambda index, completion: None)
+        done = self._collected([requests[index] for index in mine or [0]], lambda index, completion: None)
         gathered: list[Any] = [None] * self.size
         self.distributed.all_gather_object(gathered, dict(zip(mine, done, strict=False)), group=self.group)
         completions = {index: completion for share in gathered for index, completion in share.items()}
         for index, completion in completions.items():
             on_finish(index, completion)
         return [completions[index] for index in range(len(requests))]
+
+    def _collected(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
+        done: dict[int, Completion] = {}
+        self.backend.complete(requests, lambda index, completion: on_finish(index, done.setdefault(index, completion)))
+        return [done[index] for index in range(len(requests))]
 
     def _broadcast(self, value: Any) -> Any:
         box = [value]

@@ -1,10 +1,12 @@
 """Settles the generation settings of each prompt: the task file's, then the prompt's own, then the user's."""
 
+import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from lm_eval_ext.api import Message, Prompt
+from lm_eval_ext.api.task import DEFAULT_DATE
 from lm_eval_ext.catalog.task_definition import THINKING_TOKENS
 from lm_eval_ext.errors import InputError
 
@@ -23,6 +25,7 @@ class GenerationConfig:
     thinking_tokens: int = THINKING_TOKENS
     # The task file's `generation_kwargs`. They hold where neither the user nor the prompt sets a value.
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    date: datetime.date = DEFAULT_DATE
 
     def __post_init__(self) -> None:
         for name, value in (*self.defaults.items(), *self.overrides.items()):
@@ -39,6 +42,7 @@ class ConfiguredPrompt(Prompt):
     max_tokens: int = DEFAULT_MAX_TOKENS
     sampling: Mapping[str, Any] = field(default_factory=dict)
     thinking_tokens: int = THINKING_TOKENS
+    date: datetime.date = DEFAULT_DATE
 
     @property
     def messages(self) -> Sequence[Message]:
@@ -53,7 +57,7 @@ def configure(prompt: Prompt, config: GenerationConfig) -> ConfiguredPrompt:
         "stop": [stop] if isinstance(stop, str) else list(stop or ()),
     }
     return ConfiguredPrompt(
-        **vars(prompt) | changes, sampling=_sampling(config), thinking_tokens=config.thinking_tokens
+        **vars(prompt) | changes, sampling=_sampling(config), thinking_tokens=config.thinking_tokens, date=config.date
     )
 
 

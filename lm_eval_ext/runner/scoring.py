@@ -8,8 +8,10 @@ import msgspec
 from lm_eval_ext.api import Answer, BenchmarkTask, Scores, Settings
 from lm_eval_ext.catalog import TaskDefinition
 from lm_eval_ext.catalog.task_definition import CUSTOMISATION_MARKS, field_names
+from lm_eval_ext.logs import log
 from lm_eval_ext.results.record import Signature, TaskRecord
 from lm_eval_ext.results.task_result import TaskResult
+from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.runner.customisation import Customiser
 from lm_eval_ext.sources.digests import digest
 
@@ -34,6 +36,8 @@ def score_task(
     replies: Mapping[str, int],
     logs: Mapping[str, Mapping[str, Any]] | None = None,
     extra_marks: Sequence[str] = (),
+    usage: Usage | None = None,
+    item_usage: Mapping[str, Usage] | None = None,
 ) -> TaskResult:
     """Returns the task's result. Without a `customiser` the answers are kept unscored, as `--predict_only` asks."""
     scores, lower = (
@@ -41,6 +45,8 @@ def score_task(
     )
     signature = msgspec.structs.replace(signature, options={**signature.options, **scores.settings})
     source = task.spec.source
+    if task.skipped:
+        log.warning("%s: %d records were skipped. The first: %s", definition.name, len(task.skipped), task.skipped[0])
     record = TaskRecord(
         benchmark=source.benchmark,
         signature=signature,
@@ -49,8 +55,10 @@ def score_task(
         answers={item.id: answer for item, answer in zip(items, answers, strict=True)},
         verdicts=[verdict.without_text() for verdict in scores.verdicts],
         metrics=dict(scores.metrics),
-        details=dict(scores.details),
+        details={**scores.details, **({"skipped": list(task.skipped)} if task.skipped else {})},
         replies=dict(replies),
+        usage=usage,
+        item_usage=dict(item_usage or {}),
         pictures=any(map(task.image, items)),
     )
     return TaskResult(
@@ -71,4 +79,5 @@ def _marks(definition: TaskDefinition, task: BenchmarkTask[Any], signature: Sign
     changed = (
         key for key in CUSTOMISATION_MARKS if signature.options.get(key) != definition.base_customisations.get(key)
     )
+    marks += ["records skipped"] * bool(task.skipped)
     return marks + [CUSTOMISATION_MARKS[key] for key in changed]

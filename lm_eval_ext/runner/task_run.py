@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lm_eval_ext.api import Answer, Conversation, Reply, together
+from lm_eval_ext.api.task import DEFAULT_DATE
 from lm_eval_ext.catalog.task_definition import THINKING_TOKENS
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
@@ -37,11 +38,12 @@ class TaskRun:
         if selected.fewshot and not self.task.supports_fewshot:
             log.warning("%s has no few-shot form, so it runs with none.", self.name)
         chat = bool(arguments["apply_chat_template"])
-        self.context = client.context(
+        self.context = client.formatter.context(
             chat_requested=chat,
             fewshot=selected.fewshot if self.task.supports_fewshot else 0,
             fewshot_as_turns=chat and bool(arguments["fewshot_as_multiturn"]),
             seed=selected.seed,
+            date=definition.date,
             doc_to_text=selected.customiser.doc_to_text,
         )
         self.generation = GenerationConfig(
@@ -49,6 +51,7 @@ class TaskRun:
             arguments["system_instruction"],
             definition.thinking_tokens,
             definition.generation_kwargs,
+            definition.date,
         )
         if "vision" in definition.metadata.needs and not client.backend.supports_images:
             raise InputError(
@@ -111,7 +114,7 @@ class TaskRun:
             configured = [configure(prompt, self.generation) for prompt in prompts]
             if self._write_out and configured:
                 self._write_out = False
-                log.info("First prompt of %s:\n%s", self.name, self.client.render(configured[0]))
+                log.info("First prompt of %s:\n%s", self.name, self.client.formatter.render(configured[0]))
             received = yield configured
             replies = [self._filtered(reply, item) for reply in received]
             for prompt, reply, filtered in zip(configured, received, replies, strict=True):
@@ -134,10 +137,12 @@ class TaskRun:
         generation = redact({**({} if definition.in_pack else config.defaults), **config.overrides})
         if config.thinking_tokens != THINKING_TOKENS:
             generation["thinking_tokens"] = config.thinking_tokens
+        if config.date != DEFAULT_DATE:
+            generation["date"] = config.date.isoformat()
         return msgspec.structs.replace(
             sign(definition, self.task, self.task.settings(self.context)),
             fewshot=self.context.fewshot,
-            template=self.client.template_name(self._used_template),
+            template=self.client.formatter.template_name(self._used_template),
             system=digest(config.system) if config.system else "none",
             generation=generation,
         )

@@ -28,7 +28,7 @@ class Transcript:
 
     def logged(self, client: ModelClient) -> dict[str, Any]:
         return {
-            "arguments": [(client.render(prompt), _settings(client, prompt)) for prompt, _ in self.exchanges],
+            "arguments": [(client.formatter.render(prompt), _settings(client, prompt)) for prompt, _ in self.exchanges],
             "resps": [[reply] for reply in self.replies],
             "filtered_resps": self.filtered_replies,
             "transcript": [
@@ -43,4 +43,4 @@ class Transcript:
 
 
 def _settings(client: ModelClient, prompt: ConfiguredPrompt) -> dict[str, Any]:
-    return client.settings(prompt) | redact(dict(prompt.sampling) if not prompt.continuations else {})
+    return client.formatter.settings(prompt) | redact(dict(prompt.sampling) if not prompt.continuations else {})

@@ -79,7 +79,7 @@ def _answer(lm: Any, name: str, data_dir: str, items: int) -> tuple[float, list[
     definition = catalog.definition(name).with_options({"data_dir": data_dir})
     task, client, limit = definition.load(), ModelClient(lm), definition.generation_kwargs["max_gen_toks"]
     start = time.perf_counter()
-    conversations = (task.converse(item, client.context()) for item in task.items[:items])
+    conversations = (task.converse(item, client.formatter.context()) for item in task.items[:items])
     answers = drive(
         together(conversations, task.max_open_conversations),
         lambda prompts: client.respond([replace(prompt, max_tokens=limit) for prompt in prompts]),

@@ -44,7 +44,7 @@ def converse(task, items, script, context=None):
     def respond(prompts):
         return [reply if isinstance(reply, Reply) else Reply(reply) for reply in map(script, prompts)]
 
-    task.check()
+    task.check(task.items)
     task.check_model(items, context)
     context = replace(context, prepared=drive(task.prepare(items, context), respond))
     return drive(together(task.converse(item, context) for item in items), respond)

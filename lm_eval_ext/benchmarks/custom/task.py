@@ -78,7 +78,7 @@ class CustomTask(BenchmarkTask[CustomItem]):
             "rated_by": None,
         }
 
-    def check(self) -> None:
+    def check(self, items: Sequence[CustomItem]) -> None:
         _ = self._embedder
         if self._options.style == "litgpt":
             prompts.litgpt_openings()

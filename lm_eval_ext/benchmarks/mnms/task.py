@@ -74,7 +74,7 @@ class PlanningTask(BenchmarkTask[PlanningRequest]):
             settings["endpoints"] = dict.fromkeys(self.options.endpoints, NOT_STORED)
         return settings
 
-    def check(self) -> None:
+    def check(self, items: Sequence[PlanningRequest]) -> None:
         if self.dataset.plan_format == "code":
             sandbox.start()
         if self.real_tools is None:
@@ -105,7 +105,7 @@ class PlanningTask(BenchmarkTask[PlanningRequest]):
     def score(self, items: Sequence[PlanningRequest], answers: Sequence[Answer], settings: Settings) -> Scores:
         backends: dict[str, ToolBackend | None] = {SIMULATED: SimulatedTools(), REAL: self.real_tools}
         if self.real_tools:
-            self.check()
+            self.check(items)
         executors = {name: partial(self._execute, tools) for name, tools in backends.items() if tools}
         return score_plans(items, answers, self.dataset.plan_format == "code", self.options.alternatives, executors)
 

@@ -59,7 +59,7 @@ def examples(task: str, **options: Any) -> Iterator[ReformExample]:
     if options.get("online") or options.get("instability_by"):
         raise InputError("`online` and `instability_by` work only in a run of lm_eval.")
     loaded = cast(LiveTask, definition.with_options(options | {"online": False}).load())
-    loaded.check()
+    loaded.check(loaded.items)
     return _examples(loaded, definition.generation_kwargs["max_gen_toks"])
 
 

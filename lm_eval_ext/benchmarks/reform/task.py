@@ -137,7 +137,7 @@ class LiveTask(ReformTask):
         }
         return {"copies": builder.count} | {name: getattr(self.options, name) for name in relevant if relevant[name]}
 
-    def check(self) -> None:
+    def check(self, items: Sequence[ReformItem]) -> None:
         if self.options.meteor and self.dataset.shape == "caption":
             require_meteor()
         _ = self._mean_pixels  # Measuring the images raises an error for any that cannot be read.

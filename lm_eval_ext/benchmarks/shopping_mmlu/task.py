@@ -82,7 +82,7 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
             official_wording=self.wording is not OWN,
         )
 
-    def check(self) -> None:
+    def check(self, items: Sequence[ShoppingItem]) -> None:
         self._check_scorers(self.items)
 
     def check_model(self, items: Sequence[ShoppingItem], context: RunContext) -> None:

@@ -59,7 +59,7 @@ def _check_folder(name: str, folder: Path, needed: bool = True) -> Iterator[Find
         try:
             loaded_task = definition.with_options({"data_dir": folder}).load()
             if "vision" in definition.metadata.needs:  # This reads the images. Other checks download their scorers.
-                loaded_task.check()
+                loaded_task.check(loaded_task.items)
         except Unavailable as error:
             absent[task] = str(error)
         except (InputError, OSError) as error:

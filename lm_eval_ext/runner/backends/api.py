@@ -2,20 +2,19 @@
 
 import json
 import re
+import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
 import requests as http
 from lm_eval.models.api_models import JsonChatStr
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
-from tqdm import tqdm
 
 from lm_eval_ext.api import Message, ToolCall
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.runner.backends import is_a
-from lm_eval_ext.runner.backends.base import Backend
-from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, OnFinish, Request
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
+from lm_eval_ext.runner.backends.threaded import ThreadedBackend
 from lm_eval_ext.runner.chat import images
 from lm_eval_ext.runner.redaction import keys_in, log_without_keys, redact, without_keys
 
@@ -33,9 +32,9 @@ class ApiError(Exception):
         self.is_transient = not self.overflow and (status is None or status >= 500 or status in _TRANSIENT_STATUSES)
 
 
-class ApiBackend(Backend):
+class ApiBackend(ThreadedBackend):
     def __init__(self, lm: Any, chat: bool) -> None:
-        super().__init__(lm)
+        super().__init__(lm, max(lm._concurrent, 1) * lm._batch_size)
         self.chat = self.supports_images = chat
 
     @property
@@ -45,24 +44,18 @@ class ApiBackend(Backend):
     def identity(self) -> Any:
         return [self.name, self.lm.base_url, self.lm._seed]
 
-    def complete(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
-        if any(request.continuation is not None for request in requests):
-            raise InputError("An API model cannot score likelihoods for this task. Use --model gaudi_hf.")
-        pool = ThreadPoolExecutor(max(self.lm._concurrent, 1) * self.lm._batch_size)
+    def complete(self, requests: Sequence[Request], on_finish: OnFinish, more: MoreRequests = list) -> None:
         # lm-eval logs the body of an error, and some servers repeat the key in it.
         with log_without_keys("lm_eval.models.api_models", self._keys):
-            futures = {pool.submit(self._answer, request): index for index, request in enumerate(requests)}
             try:
-                for future in tqdm(as_completed(futures), "Requesting API", len(futures), leave=False):
-                    on_finish(futures[future], future.result())
+                super().complete(requests, on_finish, more)
             except ApiError as error:
                 cause = without_keys(str(error), self._keys())
                 raise InputError(f"The API at {redact(self.lm.base_url)} failed. {cause}") from None
-            finally:
-                pool.shutdown(cancel_futures=True)
-        return [future.result() for future in futures]
 
-    def _answer(self, request: Request) -> Completion:
+    def answer(self, request: Request, stopping: threading.Event) -> Completion:
+        if request.continuation is not None:
+            raise InputError("An API model cannot score likelihoods for this task. Use --model gaudi_hf.")
         retrying = Retrying(
             retry=retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_transient),
             stop=stop_after_attempt(self.lm.max_retries),

@@ -11,7 +11,7 @@ from typing import Any
 from lm_eval.api.instance import Instance
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, OnFinish, Request
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
 
 # A tokenizer adds no more than this many tokens of its own to a text's bytes.
 ADDED_TOKENS = 8
@@ -52,12 +52,13 @@ class Backend:
     def without_special_tokens(self, text: str) -> str:
         return self._special_tokens.sub("", text) if self._special_tokens else text
 
-    def complete(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
-        done: dict[int, Completion] = {}
+    def complete(self, requests: Sequence[Request], on_finish: OnFinish, more: MoreRequests = list) -> None:
+        """Completes every request. This class sends them as one batch, and so never asks for `more`."""
+        done: set[int] = set()
 
         def finish(index: int, completion: Completion) -> None:
             if index not in done:
-                done[index] = completion
+                done.add(index)
                 on_finish(index, completion)
 
         images = {image.key: image for request in requests for image in request.images}
@@ -72,7 +73,6 @@ class Backend:
                 calls[method, bool(visual)][index] = arguments
         for (method, _), batch in calls.items():
             self._call(method, batch, finish)
-        return [done[index] for index in range(len(requests))]
 
     def _arguments(self, request: Request, visual: list[Any]) -> tuple[Any, ...] | None:
         """Returns lm-eval's arguments with the new tokens capped to fit the context, or None if none fit."""

@@ -1,10 +1,11 @@
 """The records that pass between the client and a back end: one request to a model, and its completion."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from lm_eval_ext.api import Image, ToolCall
+from lm_eval_ext.results.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Request:
     images: Sequence[Image] = ()
     # If there is a continuation, it is scored and nothing is generated.
     continuation: str | None = None
+    # The seed of a sampled request. It is the same in every run with the same `--seed`, whatever the batching.
+    seed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,17 @@ class Completion:
     # The log-probability of a scored continuation, and its number of tokens.
     logprob: float = 0.0
     tokens: int = 0
+    # These three are as in `Reply`.
+    refusal: str = ""
+    malformed_call: bool = False
+    provider_fields: Mapping[str, Any] = field(default_factory=dict)
+    # As far as the model reports it.
+    usage: Usage = field(default_factory=Usage)
 
 
 TOO_LONG = Completion(too_long=True)
 # A back end calls this once for each request, with its index, as soon as the request ends.
 OnFinish: TypeAlias = Callable[[int, Completion], None]
+# A back end may call this after any request has ended. It returns the requests that have become ready since, which
+# take the next indices and must be completed in the same call.
+MoreRequests: TypeAlias = Callable[[], Sequence[Request]]

@@ -82,7 +82,7 @@ def _connect(client: ModelClient) -> tuple[RunContext, Respond]:
     def in_format(prompts: Sequence[Prompt]) -> list[Reply]:
         return client.respond([_with_response_format(prompt) for prompt in prompts])
 
-    context = client.context()
+    context = client.formatter.context()
     if context.chat_api:
         try:
             with _quiet():

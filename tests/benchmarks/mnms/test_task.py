@@ -90,7 +90,8 @@ def test_a_call_that_the_official_rules_overlook_is_named():
 
 def test_real_tools_without_media_are_refused_before_generation():
     with pytest.raises(InputError, match="media_dir"):
-        load_task("mnms_json", {"data_dir": "sample", "tools": "real"}).check()
+        loaded = load_task("mnms_json", {"data_dir": "sample", "tools": "real"})
+        loaded.check(loaded.items)
 
 
 def test_all_formats_run_on_a_real_small_model_with_feedback(evaluate):

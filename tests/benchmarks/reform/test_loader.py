@@ -176,10 +176,11 @@ def test_raw_files_take_their_images_from_a_folder(folder, tmp_path, name, field
     path.write_text(json.dumps(raw))
     for image_dir in str(tmp_path / "images"), {name: str(tmp_path / "images")}:
         task = load_task(name, path, image_dir=image_dir)
-        task.check()
+        task.check(task.items)
         assert contents_of(task) == contents_of(load_task(name))
     with pytest.raises(InputError, match="Set image_dir"):
-        load_task(name, path).check()
+        loaded = load_task(name, path)
+        loaded.check(loaded.items)
 
 
 def test_an_image_name_cannot_leave_its_folder(folder, tmp_path):
@@ -188,7 +189,8 @@ def test_an_image_name_cannot_leave_its_folder(folder, tmp_path):
         with editing(data_file(folder, "cifar10")) as records:
             records[0]["image"] = name
         with pytest.raises(InputError, match="is not in"):
-            load_task("cifar10", folder, image_dir=str(folder)).check()
+            loaded = load_task("cifar10", folder, image_dir=str(folder))
+            loaded.check(loaded.items)
 
 
 def test_raw_tdiuc_files_are_thinned_as_upstream_thins_them(folder):
@@ -219,7 +221,7 @@ def test_a_large_file_is_never_held_in_memory_and_is_read_through_once(folder, l
 
     monkeypatch.setattr(file_index, "_scan", None)
     again = load_task("docvqa", folder)
-    again.check()
+    again.check(again.items)
     assert (again.provenance, contents_of(again)[:2]) == (first.provenance, contents_of(first)[:2])
 
 

@@ -85,7 +85,7 @@ class BfclTask(BenchmarkTask[ItemT]):
         """The decoder for replies whose `reply_format` is `python`, which stands for the category's own language."""
         return PROMPT_DECODERS[self.dataset.language]
 
-    def check(self) -> None:
+    def check(self, items: Sequence[ItemT]) -> None:
         _ = self.wording.texts
 
     def check_model(self, items: Sequence[ItemT], context: RunContext) -> None:

@@ -94,8 +94,8 @@ class MultiTurnTask(DialogueTask):
     def load(self) -> Sequence[Dialogue]:
         return read_multi_turn(self.corpus, self.dataset)
 
-    def check(self) -> None:
-        super().check()
+    def check(self, items: Sequence[Dialogue]) -> None:
+        super().check(items)
         for item in self.items if not self.provenance.official_data else self.items[:1]:
             self.simulators(item)
 

@@ -43,8 +43,8 @@ class MemoryTask(DialogueTask):
 
         return memory_class(self.corpus.wheel, tool_class(self.dataset), self.corpus.source.root)
 
-    def check(self) -> None:
-        super().check()
+    def check(self, items: Sequence[Dialogue]) -> None:
+        super().check(items)
         self.memory_class()
 
     def prepare(

@@ -49,11 +49,11 @@ class WebSearchTask(DialogueTask):
     def load(self) -> Sequence[Dialogue]:
         return read_agentic(self.corpus, self.dataset)
 
-    def check(self) -> None:
+    def check(self, items: Sequence[Dialogue]) -> None:
         from lm_eval_ext.benchmarks.bfcl.tools.web_search import require_search
 
         require_search(self.options.search_url)
-        super().check()
+        super().check(items)
 
     def prepare(
         self, items: Sequence[Dialogue], context: RunContext

@@ -47,7 +47,8 @@ def test_every_layout_of_upstream_is_official(pinned, tmp_path):
     prompts = project / "bfcl_eval/constants/default_prompts.py"
     prompts.write_text(prompts.read_text().replace("expert", "novice"))
     with pytest.raises(InputError, match="lacks the official wording"):
-        load_from(project).check()
+        loaded = load_from(project)
+        loaded.check(loaded.items)
 
 
 def test_own_functions_run_and_take_the_wording_of_a_wheel_beside_them(pinned, tmp_path):

@@ -18,7 +18,7 @@ from lm_eval_ext.plugin.task import PackTask
 from lm_eval_ext.results.lm_eval_layout import to_lm_eval_results, with_marks
 from lm_eval_ext.results.record import KEY
 from lm_eval_ext.runner.backends import is_a
-from lm_eval_ext.runner.judge.review import check_judge
+from lm_eval_ext.runner.judge.connection import check_judge
 from lm_eval_ext.runner.redaction import keys_in, log_without_keys, redact
 
 Results = dict[str, Any]

@@ -17,7 +17,8 @@ from lm_eval_ext.results.record import Signature
 from lm_eval_ext.results.task_result import TaskResult
 from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.generation import GenerationConfig, configure
-from lm_eval_ext.runner.judge.review import check_judge, review
+from lm_eval_ext.runner.judge.connection import check_judge
+from lm_eval_ext.runner.judge.review import review
 from lm_eval_ext.runner.redaction import redact
 from lm_eval_ext.runner.scoring import score_task, sign
 from lm_eval_ext.runner.selected_task import SelectedTask

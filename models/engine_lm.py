@@ -3,21 +3,22 @@
 The other requests take "`hf`'s path": the inherited methods of `HFLM`.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, lru_cache
+from itertools import count
 from typing import Any
 
 import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
+from lm_eval.models.utils import normalize_gen_kwargs
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 from transformers import LogitsProcessorList
 
 from lm_eval_ext import __version__
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models import fingerprint
+from lm_eval_ext.models import fingerprint, hf_generation
 from lm_eval_ext.models.distributed.ranks import Ranks
 from lm_eval_ext.models.engine import self_check
 from lm_eval_ext.models.engine.core import Engine, Stats
@@ -29,6 +30,9 @@ from lm_eval_ext.models.engine.progress import ProgressBar, reuse_summary
 from lm_eval_ext.models.engine.prompt import TokenPrompt
 from lm_eval_ext.models.engine.scoring import ScoringSequence, accumulate_logprobs, scoring_sequences
 from lm_eval_ext.models.eval_mode import in_eval_mode
+from lm_eval_ext.models.generation_result import GenerationResult
+from lm_eval_ext.models.hf_generation import Arguments
+from lm_eval_ext.models.loading.tokenizer import follow_tokenizer_file
 
 Score = tuple[float, bool]
 LAYOUTS = ("exact", "static")
@@ -83,7 +87,7 @@ class EngineLM(HFLM):
             "weights": fingerprint.weights_digest(self.model),
             "config": fingerprint.config_digest(self.model.config),
             "generation": fingerprint.config_digest(getattr(self.model, "generation_config", None)),
-            "tokenizer": fingerprint.tokenizer_digest(self.tokenizer),
+            "tokenizer": self._tokenizer_digest,
             "route": [self.device.type, self.use_engine and self.layout, self.model.config._attn_implementation],
             "precision": [self.mixed_precision_dtype, self.softmax_dtype],
             "text": [self.max_length, self.truncation, self.add_bos_token, self.prefix_token_id, self.think_end_token],
@@ -94,6 +98,7 @@ class EngineLM(HFLM):
         return {
             "device": self.device.type,
             "dtype": str(self.model.dtype).removeprefix("torch."),
+            "tokenizer": {"class": type(self.tokenizer).__name__, "digest": self._tokenizer_digest},
             "engine": self.use_engine,
             "layout": self.layout if self.use_engine else None,
         }
@@ -102,8 +107,9 @@ class EngineLM(HFLM):
         """Drops the engine and frees its memory. The next request starts a new engine."""
         self._engine = None
 
-    def encode_prompt(self, request: Instance) -> TokenPrompt:
-        return TokenPrompt(self.tok_batch_encode([request.args[0]], truncation=self.truncation)[0][0].numpy())
+    def encode_prompt(self, arguments: Arguments) -> TokenPrompt | None:
+        """Returns a generation request's prompt, or None if the engine cannot run it."""
+        return TokenPrompt(self.tok_batch_encode([arguments[0]], truncation=self.truncation)[0][0].numpy())
 
     def encode_pair(self, request: Instance) -> tuple[TokenPrompt, list[int]]:
         """Returns the context and the continuation's tokens of a log-likelihood request."""
@@ -115,13 +121,26 @@ class EngineLM(HFLM):
         tokens = self.tok_encode(continuation, add_special_tokens=False)
         return TokenPrompt([self.prefix_token_id]), tokens[1:] if tokens[:1] == [self.prefix_token_id] else tokens
 
-    def _hf_generate_until(self, requests: list[Instance]) -> list[str]:
-        return super().generate_until(requests)
+    def _hf_group(self, arguments: Arguments) -> tuple[Hashable, int]:
+        """Returns a key that is equal for requests that may share a batch on `hf`'s path, and that batch's size."""
+        settings = dict(normalize_gen_kwargs(arguments[1], self.max_gen_toks))
+        # `generate` draws the samples of a batch from one generator, so a request with its own seed runs alone.
+        is_seeded = settings.pop("seed", None) is not None and settings["do_sample"]
+        return repr(sorted(settings.items())), 1 if is_seeded else self._hf_batch_size
+
+    def _hf_generate(self, batch: list[Arguments]) -> Iterable[GenerationResult]:
+        return hf_generation.generate_from_text(self, [arguments[0] for arguments in batch], batch[0][1])
 
     def _hf_loglikelihood(self, requests: list[Instance]) -> list[Score]:
         return super().loglikelihood(requests)
 
     # lm-eval calls the following methods.
+
+    def _create_tokenizer(self, pretrained: Any, tokenizer: Any, **options: Any) -> None:
+        super()._create_tokenizer(pretrained, tokenizer, **options)
+        if not tokenizer and not options.get("gguf_file"):
+            name = pretrained if isinstance(pretrained, str) else self.model.name_or_path
+            follow_tokenizer_file(self.tokenizer, name, options.get("revision"), options.get("subfolder"))
 
     def set_cache_hook(self, cache_hook: Any) -> None:
         if cache_hook.dbdict is not None:
@@ -173,35 +192,71 @@ class EngineLM(HFLM):
         self._score(engine, windows(), record, disable_tqdm)
         return totals
 
-    @in_eval_mode
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
-        replies: dict[int, str] = {}
-        if engine := self._ensure_engine():
-            # The seed is drawn from torch's generator, which lm-eval seeds. All ranks use that of rank 0.
-            seed = self.tensor_ranks.gather(int(torch.randint(1 << 62, ())))[0]
-            builder = RequestBuilder(self, engine.max_exact_length)
-            seqs = {seq: at for at, request in enumerate(requests) if (seq := builder.build(request, seed + at))}
-            with self._progress("generate_until", len(seqs), disable_tqdm) as progress:
+        replies = [""] * len(requests)
+        with self._progress("generate_until", len(requests), disable_tqdm) as progress:
 
-                def on_finished(finished: list[GenerationSequence]) -> None:
-                    for seq in finished:
-                        replies[seqs[seq]] = reply = builder.reply_text(seq)
-                        self.cache_hook.add_partial("generate_until", requests[seqs[seq]].args, reply)
-                    progress.advance(len(finished))
+            def record(index: int, result: GenerationResult) -> None:
+                replies[index] = result.text
+                self.cache_hook.add_partial("generate_until", requests[index].args, result.text)
+                progress.advance(1)
 
-                engine.run(list(seqs), choose_next_tokens, on_finished)
-            self._log_reuse()
-            if remaining := len(requests) - len(replies):
-                log.info(f"{remaining} requests take hf's path, for their length or their generation settings.")
-        # Each grammar gets its own call. `hf` would batch requests whose schemas merely have the same keys, and apply
-        # the first one's schema to all.
-        by_grammar: dict[str | None, list[int]] = defaultdict(list)
-        for at, request in enumerate(requests):
-            if at not in replies:
-                by_grammar[pop_grammar(dict(request.args[1]))].append(at)
-        for group in by_grammar.values():
-            replies.update(zip(group, self._hf_generate_until([requests[at] for at in group]), strict=True))
-        return [replies[at] for at in range(len(requests))]
+            self.generate_stream([request.args for request in requests], record)
+        self._log_reuse()
+        return replies
+
+    @in_eval_mode
+    def generate_stream(
+        self,
+        arguments: Iterable[Arguments],
+        on_finish: Callable[[int, GenerationResult], None],
+        more: Callable[[], Iterable[Arguments]] = tuple,
+    ) -> None:
+        """Generates a reply to each request, and calls `on_finish` with its index and result as soon as it ends.
+
+        After each step in which a request ended, `more` may return further requests. They take the next indices, and
+        go ahead of those that have not started, so that a dialogue's next turn finds its prefix in the KV cache.
+        Neither callback may use this model.
+        """
+        engine = self._ensure_engine()
+        builder = engine and RequestBuilder(self, engine.max_exact_length)
+        # Requests without a seed get one from torch's generator, which lm-eval seeds. All ranks use that of rank 0.
+        seed = self.tensor_ranks.gather(int(torch.randint(1 << 62, ())))[0] if engine else 0
+        next_index, hf_queue = count(), hf_generation.BatchQueue()
+        indices: dict[GenerationSequence, int] = {}
+
+        def submit(requests: Iterable[Arguments]) -> list[GenerationSequence]:
+            """Returns the sequences of the requests that the engine can run, and queues the others."""
+            seqs, others = [], []
+            for request in requests:
+                index = next(next_index)
+                if builder and (seq := builder.build(request, seed + index)):
+                    indices[seq] = index
+                    seqs.append(seq)
+                else:
+                    others.append((index, request))
+            if others and engine:
+                log.info(f"{len(others)} requests take hf's path, for their length, images or generation settings.")
+            # Prompts of like length share a batch, and the longest go first, so that a lack of memory shows early.
+            for index, request in sorted(others, key=lambda other: len(other[1][0])):
+                hf_queue.add(index, request, *self._hf_group(request))
+            return seqs
+
+        def on_finished(finished: list[GenerationSequence]) -> list[GenerationSequence]:
+            for seq in finished:
+                on_finish(indices.pop(seq), seq.result(self))
+            return submit(more())
+
+        seqs = submit(arguments)
+        while seqs or hf_queue:
+            if engine and seqs:
+                engine.run(seqs, choose_next_tokens, on_finished)
+                seqs = []
+            else:
+                batch = hf_queue.pop_batch()
+                for index, result in zip(batch, self._hf_generate(list(batch.values())), strict=True):
+                    on_finish(index, result)
+                seqs = submit(more())
 
     def _model_generate(self, context: torch.Tensor, max_length: int, stop: list[str], **settings: Any) -> torch.Tensor:
         if grammar := pop_grammar(settings):
@@ -275,6 +330,14 @@ class EngineLM(HFLM):
         return [continuation.index for seq in seqs if not seq.finished for continuation in seq.continuations]
 
     @cached_property
+    def _hf_batch_size(self) -> int:
+        return self._detect_batch_size() if self.batch_size == "auto" else self.batch_size
+
+    @cached_property
+    def _tokenizer_digest(self) -> str:
+        return fingerprint.tokenizer_digest(self.tokenizer)
+
+    @cached_property
     def _encode_context(self) -> Callable[[str], list[int]]:
         return lru_cache(8)(self.tok_encode)
 
@@ -293,5 +356,5 @@ class EngineLM(HFLM):
         )
 
     def _log_reuse(self) -> None:
-        if self.rank == 0 and self.tensor_ranks.rank == 0:
+        if self.use_engine and self.rank == 0 and self.tensor_ranks.rank == 0:
             log.info(reuse_summary(self.stats))

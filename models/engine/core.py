@@ -29,7 +29,8 @@ from lm_eval_ext.models.engine.static_layout import GraphWrapper, StaticLayout
 S = TypeVar("S", bound=Sequence)
 # Receives a step's chunks and its logits. The logits have `num_logits` rows for each chunk, in order, and then padding.
 LogitsConsumer = Callable[[list[Chunk], Tensor], None]
-FinishedCallback = Callable[[list], None]
+# Receives the sequences that ended in a step, and may return further ones to run.
+FinishedCallback = Callable[[list], list | None]
 
 
 @dataclass
@@ -100,9 +101,17 @@ class Engine:
     def reset_prefix_cache(self) -> None:
         self._prefix_cache = PrefixCache(self._prefix_cache.size)
 
-    def run(self, seqs: list[S], consume_logits: LogitsConsumer, on_finished: Callable[[list[S]], None]) -> None:
-        """Runs the sequences to their end. After each step, `on_finished` receives those that ended in it."""
+    def run(self, seqs: list[S], consume_logits: LogitsConsumer, callback: FinishedCallback) -> None:
+        """Runs the sequences to their end, and those that `callback` adds."""
         waiting, useful_slots, is_dialogue = self._order_sequences(seqs)
+
+        def on_finished(finished: list[Sequence]) -> list[Sequence]:
+            if added := callback(finished) or []:
+                waiting[:] = [seq for seq in (*added, *waiting) if not seq.finished]
+                lengths = [len(seq.tokens) + seq.remaining_tokens + 1 for seq in waiting[: 2 * self.limits.max_seqs]]
+                self._grow_kv_cache(max(self._wanted_slots(sum(lengths), True), *lengths))
+            return added
+
         nan_seqs: list[Sequence] = []
         # Inference mode is quicker, but not every quantized or compiled module works under it.
         mode = torch.inference_mode() if self._all_linears_prepacked else nullcontext()
@@ -145,11 +154,14 @@ class Engine:
                 self.stats.steps += 1
             finished = scheduler.postprocess(chunks)
             for chunk in chunks:
-                self.stats.computed_prompt_tokens += max(min(chunk.end, chunk.seq.prompt_length) - chunk.start, 0)
+                computed = max(min(chunk.end, chunk.seq.prompt_length) - chunk.start, 0)
+                chunk.seq.computed_prompt_tokens += computed
+                self.stats.computed_prompt_tokens += computed
             for seq in finished:
                 self.stats.prompt_tokens += seq.prompt_length
                 self.stats.generated_tokens += len(seq.tokens) - seq.prompt_length
-            on_finished(finished)
+            if finished and (added := on_finished(finished)) and not accepts_nan:
+                scheduler.add(added)
         return []
 
     def _run_alone(self, seq: Sequence, consume_logits: LogitsConsumer, on_finished: FinishedCallback) -> None:

@@ -49,6 +49,10 @@ class Scheduler:
         self._chunks: list[Chunk] = []
         self._tokens_left = self._logits_left = 0
 
+    def add(self, seqs: list[Sequence]) -> None:
+        """Queues further sequences ahead of those that wait."""
+        self.waiting.extendleft(reversed(seqs))
+
     def schedule(self) -> list[Chunk]:
         """Returns the chunks of the next step: those of running sequences first, then those of newly admitted ones."""
         limits = self._limits

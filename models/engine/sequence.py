@@ -23,6 +23,7 @@ class Sequence:
         self.logits_start = logits_start
         self.remaining_tokens = max_new_tokens
         self.finished = False
+        self.computed_prompt_tokens = 0
         self.slots = NO_SLOTS
         self.num_computed = 0  # This many leading tokens have their keys and values in `slots`.
 

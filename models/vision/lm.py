@@ -1,7 +1,9 @@
 """Adds requests with images to `gaudi_hf`. With a text-only checkpoint, `VisionLM` behaves as `EngineLM` does."""
 
+import sys
+import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
@@ -16,16 +18,20 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.models import hf_generation
 from lm_eval_ext.models.engine.prompt import PromptImage, TokenPrompt
 from lm_eval_ext.models.engine_lm import EngineLM
 from lm_eval_ext.models.eval_mode import eval_mode
+from lm_eval_ext.models.generation_result import GenerationResult
+from lm_eval_ext.models.hf_generation import Arguments
+from lm_eval_ext.models.loading.tokenizer import follow_tokenizer_file
 from lm_eval_ext.models.vision import hf_path
 from lm_eval_ext.models.vision.features import FeatureCache, image_features, image_token_id, reuse_image_features
 from lm_eval_ext.models.vision.prompts import PLACEHOLDER, PromptEncoder, image_hash
 
 
-def _images(request: Instance) -> Sequence[Image]:
-    return request.args[2]["visual"] if len(request.args) > 2 else ()
+def _images(arguments: Arguments) -> Sequence[Image]:
+    return arguments[2]["visual"] if len(arguments) > 2 else ()
 
 
 def _has_vision(config: Any) -> bool:
@@ -61,7 +67,7 @@ class VisionLM(EngineLM):
         self._features = FeatureCache()
         # This is None until the first image shows whether the engine can run this model on images.
         self._engine_supports_images: bool | None = None
-        # The hashes are keyed by `id(image)`, so they are kept only while a call holds the images.
+        # The hashes are keyed by `id(image)`, so they are kept only while the image lives and its call lasts.
         self._image_hashes: dict[int, bytes] = {}
         super().__init__(*args, **kwargs)
 
@@ -87,6 +93,8 @@ class VisionLM(EngineLM):
             # Text tasks must still run where, for instance, torchvision is absent.
             log.warning("%s will read only text, because its processor cannot be loaded: %s", name, error)
             return
+        if not tokenizer:
+            follow_tokenizer_file(processor.tokenizer, name, place.get("revision"), place.get("subfolder"))
         self.processor, self.MULTIMODAL = processor, True
 
     def _image_settings(self) -> dict[str, Any]:
@@ -135,55 +143,78 @@ class VisionLM(EngineLM):
             return len(self._encoder.token_ids(text, images))
         return self._encoder.inputs(text, images)["input_ids"].shape[1]
 
-    def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
-        return self._route(requests, super().generate_until, disable_tqdm)
-
-    def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[tuple[float, bool]]:
-        return self._route(requests, super().loglikelihood, disable_tqdm)
-
-    def _route(self, requests: list[Instance], inherited: Callable[..., list[Any]], disable_tqdm: bool) -> list[Any]:
-        """Sends the requests to the engine if it can run this model on images, and down `hf`'s path if not."""
-        first = next(filter(_images, requests), None)
-        if first and not self.MULTIMODAL:
-            raise InputError("These requests show images, and this model reads only text. Use a vision-language model.")
+    def generate_stream(self, *args: Any, **kwargs: Any) -> None:
         try:
-            if first is None or self._engine_can_run(first.args[0], _images(first)):
-                return inherited(requests, disable_tqdm=disable_tqdm)
-            return self._run_on_hf_path(requests, partial(inherited, disable_tqdm=disable_tqdm), disable_tqdm)
+            super().generate_stream(*args, **kwargs)
         finally:
             self._image_hashes.clear()
 
-    def encode_prompt(self, request: Instance) -> TokenPrompt:
-        if not _images(request):
-            return super().encode_prompt(request)
-        return self._prompt(request.args[0], _images(request), self._max_new_tokens(request))
+    def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[tuple[float, bool]]:
+        """Sends the requests to the engine if it can run this model on images, and down `hf`'s path if not."""
+        first = next((request.args for request in requests if _images(request.args)), None)
+        inherited = partial(super().loglikelihood, disable_tqdm=disable_tqdm)
+        try:
+            if first is None or self._engine_can_run(first[0], _images(first)):
+                return inherited(requests)
+            return self._score_on_hf_path(requests, inherited, disable_tqdm)
+        finally:
+            self._image_hashes.clear()
+
+    def encode_prompt(self, arguments: Arguments) -> TokenPrompt | None:
+        if not (images := _images(arguments)):
+            return super().encode_prompt(arguments)
+        if not self._engine_can_run(arguments[0], images):
+            return None
+        return self._prompt(arguments[0], images, self._max_new_tokens(arguments))
 
     def encode_pair(self, request: Instance) -> tuple[TokenPrompt, list[int]]:
-        if not _images(request):
+        if not _images(request.args):
             return super().encode_pair(request)
         context, continuation = self._split_pair(request)
-        return self._prompt(context, _images(request), len(continuation) - 1), continuation
+        return self._prompt(context, _images(request.args), len(continuation) - 1), continuation
 
-    def _hf_generate_until(self, requests: list[Instance]) -> list[str]:
-        return self._run_on_hf_path(requests, super()._hf_generate_until)
+    def _hf_group(self, arguments: Arguments) -> tuple[Hashable, int]:
+        if not (images := _images(arguments)):
+            return super()._hf_group(arguments)
+        self._check_reads_images()
+        return tuple(map(self._image_hash, images)), sys.maxsize
+
+    def _hf_generate(self, batch: list[Arguments]) -> Iterable[GenerationResult]:
+        """Runs requests with images one at a time. Those of a batch have the same images, which are encoded once."""
+        if not (images := _images(batch[0])):
+            return super()._hf_generate(batch)
+        results = []
+        with reuse_image_features(self.model), self._inference():
+            for arguments in batch:
+                inputs, max_new_tokens = self._inputs(arguments[0], images), self._max_new_tokens(arguments)
+                self._check_length(length := inputs["input_ids"].shape[1], max_new_tokens)
+                max_length = (length if self.backend == "causal" else 1) + max_new_tokens
+                results += hf_generation.generate(self, inputs, arguments[1], max_length)
+        return results
 
     def _hf_loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
-        return self._run_on_hf_path(requests, super()._hf_loglikelihood)
+        return self._score_on_hf_path(requests, super()._hf_loglikelihood)
+
+    def _check_reads_images(self) -> None:
+        if not self.MULTIMODAL:
+            raise InputError("These requests show images, and this model reads only text. Use a vision-language model.")
 
     def _split_pair(self, request: Instance) -> tuple[str, list[int]]:
         """Returns the context and the continuation's tokens. As in lm-eval, trailing space goes to the continuation."""
         context, continuation = request.args[:2]
         return context.rstrip(), self._encode_pair(context, continuation)[1]
 
-    def _max_new_tokens(self, request: Instance) -> int:
-        return normalize_gen_kwargs(request.args[1], self.max_gen_toks)["max_gen_toks"]
+    def _max_new_tokens(self, arguments: Arguments) -> int:
+        return normalize_gen_kwargs(arguments[1], self.max_gen_toks)["max_gen_toks"]
 
     def _image_hash(self, image: Image) -> bytes:
         if id(image) not in self._image_hashes:
             self._image_hashes[id(image)] = image_hash(image)
+            weakref.finalize(image, self._image_hashes.pop, id(image), None)
         return self._image_hashes[id(image)]
 
     def _engine_can_run(self, text: str, images: Sequence[Image]) -> bool:
+        self._check_reads_images()
         if self._engine_supports_images is None:
             features = self._image_features(images[0]) if self.use_engine and self._encoder.token else None
             self._engine_supports_images = features is not None and self._encoder.token_ids_are_exact(text, images)
@@ -240,31 +271,25 @@ class VisionLM(EngineLM):
         with eval_mode(self.model), torch.no_grad(), torch.autocast(self.device.type, mixed, enabled=mixed is not None):
             yield
 
-    def _run_on_hf_path(
+    def _score_on_hf_path(
         self, requests: list[Instance], text_only: Callable[[list[Instance]], list[Any]], disable_tqdm: bool = False
     ) -> list[Any]:
-        """Runs requests with images one at a time, grouped by their images. The others go to `text_only`."""
+        """Scores requests with images one at a time, grouped by their images. The others go to `text_only`."""
         groups = defaultdict(list)
         for index, request in enumerate(requests):
-            groups[tuple(map(self._image_hash, _images(request)))].append(index)
+            groups[tuple(map(self._image_hash, _images(request.args)))].append(index)
         texts = groups.pop((), [])
         results = dict(zip(texts, text_only([requests[index] for index in texts]) if texts else (), strict=True))
         for indices in tqdm(groups.values(), "Running images", disable=disable_tqdm or not groups or self.rank != 0):
             # A question's options follow one another, and share their inputs.
-            inputs = lru_cache(1)(partial(self._inputs, images=_images(requests[indices[0]])))
+            inputs = lru_cache(1)(partial(self._inputs, images=_images(requests[indices[0]].args)))
             with reuse_image_features(self.model), self._inference():
-                results |= {index: self._run_one_on_hf_path(requests[index], inputs) for index in indices}
+                results |= {index: self._score_one_on_hf_path(requests[index], inputs) for index in indices}
         return [results[index] for index in range(len(requests))]
 
-    def _run_one_on_hf_path(self, request: Instance, inputs: Callable[[str], Any]) -> Any:
-        result: Any
-        if isinstance(request.args[1], str):
-            context, continuation = self._split_pair(request)
-            self._check_length(inputs(context)["input_ids"].shape[1], len(continuation) - 1)
-            method, result = "loglikelihood", hf_path.loglikelihood(self, inputs(context), continuation)
-        else:
-            context = request.args[0]
-            self._check_length(inputs(context)["input_ids"].shape[1], self._max_new_tokens(request))
-            method, result = "generate_until", hf_path.generate(self, inputs(context), request.args[1])
-        self.cache_hook.add_partial(method, request.args, result)
-        return result
+    def _score_one_on_hf_path(self, request: Instance, inputs: Callable[[str], Any]) -> tuple[float, bool]:
+        context, continuation = self._split_pair(request)
+        self._check_length(inputs(context)["input_ids"].shape[1], len(continuation) - 1)
+        score = hf_path.loglikelihood(self, inputs(context), continuation)
+        self.cache_hook.add_partial("loglikelihood", request.args, score)
+        return score

@@ -16,6 +16,7 @@ from lm_eval.models.huggingface import HFLM
 from benchmarks.workloads import Workload
 from lm_eval_ext.models.engine.cpu.layers import prepack
 from lm_eval_ext.models.gaudi_hf import GaudiHF
+from lm_eval_ext.models.loading.tokenizer import load_tokenizer
 
 # The warm-up is long enough that the weights are read from disk and prepacked, which counts as loading.
 WARM_UP = [Instance("generate_until", {}, ("Warm up. " * 200, {"max_gen_toks": 16}), 0)]
@@ -33,6 +34,7 @@ class Timing:
 def time_model(workload: Workload, arguments: dict[str, Any], batch_size: int | None) -> Timing:
     """Times `hf` at a batch size, or `gaudi_hf` for None. Call it in a new process, to get the run's peak memory."""
     logging.disable(logging.WARNING)
+    arguments = arguments | {"tokenizer": load_tokenizer(arguments["pretrained"])}
     lm = GaudiHF(**arguments) if batch_size is None else HFLM(**arguments, batch_size=batch_size)
     lm.generate_until(WARM_UP, disable_tqdm=True)
     before = copy.copy(getattr(lm, "stats", None))

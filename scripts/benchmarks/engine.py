@@ -6,10 +6,10 @@ from multiprocessing import get_context
 from typing import Any
 
 from tabulate import tabulate
-from transformers import AutoTokenizer
 
 from benchmarks import workloads
 from benchmarks.contenders import Timing, time_model, time_server
+from lm_eval_ext.models.loading.tokenizer import load_tokenizer
 
 # Log-likelihoods count as the same within this.
 TOLERANCE = 1e-3
@@ -30,7 +30,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--servers", nargs="+", default=[], metavar="URL", help="that hold the same model")
     parser.add_argument("--scale", type=int, nargs="+", default=[1], help="run so many times the requests")
     options = parser.parse_args(argv)
-    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    tokenizer = load_tokenizer(options.model)
     arguments = {"pretrained": options.model, "dtype": options.dtype, "device": options.device}
     rows, differs = [], False
     for name in options.workloads:

@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("own_folders")
 
 
 def test_it_scores_and_writes_as_hf_does_one_request_at_a_time(wide_model):
-    ours, theirs = GaudiHF(wide_model, batch_size=4), HFLM(wide_model, device="cpu", batch_size=1)
+    ours = GaudiHF(wide_model, batch_size=4)
+    theirs = HFLM(wide_model, device="cpu", tokenizer=ours.tokenizer, batch_size=1)
     assert largest_gap(scores(ours), scores(theirs)) < 1e-3
     assert replies(ours) == replies(theirs)
 

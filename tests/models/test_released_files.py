@@ -31,5 +31,7 @@ def test_released_replies_are_in_the_table_that_the_model_opens(shared, tmp_path
     path = shutil.copyfile(shared / "released/7a6a8a9/replies_rank0.db", tmp_path / "replies.db")
     with closing(sqlite3.connect(path)) as database:
         tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-    with closing(CachingLM(GaudiHF(DEFAULT_MODEL, "cpu", dtype="float32"), str(path)).dbdict) as replies:
+    # The release took its tokens from transformers' class, as a tokenizer that is passed by name still does.
+    lm = GaudiHF(DEFAULT_MODEL, "cpu", dtype="float32", tokenizer=DEFAULT_MODEL)
+    with closing(CachingLM(lm, str(path)).dbdict) as replies:
         assert replies.tablename in tables and len(replies) > 0

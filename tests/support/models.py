@@ -11,6 +11,8 @@ import torch
 import transformers
 from lm_eval.api.instance import Instance
 
+from lm_eval_ext.models.loading.tokenizer import load_tokenizer
+
 # Three key/value heads do not divide between two ranks, and DeepSpeed deals out widths in units of 64.
 SIZES = {
     "hidden_size": 192,
@@ -34,7 +36,7 @@ QUESTIONS = [
 @cache
 def tokenizer():
     """SmolLM2's rules and chat template over a vocabulary small enough to keep the output layer cheap."""
-    smol = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    smol = load_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
     text = [Path(json.__file__).read_text(), *(context + "".join(choices) for context, choices in QUESTIONS)]
     return smol.train_new_from_iterator(text, 1024)
 

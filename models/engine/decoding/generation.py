@@ -14,6 +14,7 @@ from lm_eval_ext.models.engine.decoding.speculative import NgramProposer
 from lm_eval_ext.models.engine.decoding.stop_strings import StopStrings
 from lm_eval_ext.models.engine.prompt import TokenPrompt
 from lm_eval_ext.models.engine.sequence import Chunk, Sequence
+from lm_eval_ext.models.generation_result import GenerationResult, reply_text
 
 
 class GenerationSequence(Sequence):
@@ -31,7 +32,7 @@ class GenerationSequence(Sequence):
     ) -> None:
         super().__init__(prompt, len(prompt.tokens) - 1, max_new_tokens)
         self.reply: list[int] = []
-        self.stops = stops
+        self._stops, self._cut_off = stops, False
         self._config, self._seed, self._proposer, self._make_matcher = config, seed, proposer, make_matcher
         self._matcher: GrammarMatcher | None = None
 
@@ -39,6 +40,11 @@ class GenerationSequence(Sequence):
         if self._make_matcher and not (self._matcher or self.finished):
             self._matcher = self._make_matcher()
             self._extend(self._matcher.advance(None))
+
+    def result(self, lm: Any) -> GenerationResult:
+        text = reply_text(lm, self.reply, self._stops.strings)
+        cached_tokens = max(self.prompt_length - self.computed_prompt_tokens, 0)
+        return GenerationResult(text, self._cut_off, self.prompt_length, cached_tokens, len(self.reply))
 
     def propose_draft(self, limit: int, min_acceptance: float) -> np.ndarray:
         return self._proposer.propose(self, min(limit, self.remaining_tokens - 1), min_acceptance)
@@ -81,8 +87,9 @@ class GenerationSequence(Sequence):
             self._proposer.record(self)
             self.append(token)
             self.reply.append(token)
-            if not self.remaining_tokens or token in self._config.eos_token_ids or self.stops.reached(self.reply):
-                self.finished = True
+            has_ended = token in self._config.eos_token_ids or self._stops.reached(self.reply)
+            if has_ended or not self.remaining_tokens:
+                self.finished, self._cut_off = True, not has_ended
                 self._matcher = None
                 vars(self).pop("_generator", None)
                 return

@@ -1,12 +1,10 @@
-"""Turns lm-eval's generation requests into sequences, and finished sequences into text, by the rules of `hf`."""
+"""Turns lm-eval's generation requests into sequences, by the rules of `hf`."""
 
 from functools import partial
 from typing import Any
 
-from lm_eval.api.instance import Instance
-from lm_eval.models.utils import handle_stop_sequences, normalize_gen_kwargs, postprocess_generated_text
+from lm_eval.models.utils import handle_stop_sequences, normalize_gen_kwargs
 
-from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.models.engine.decoding.config import DecodingConfig
 from lm_eval_ext.models.engine.decoding.generation import GenerationSequence
@@ -14,30 +12,30 @@ from lm_eval_ext.models.engine.decoding.grammar import GrammarMatcher, pop_gramm
 from lm_eval_ext.models.engine.decoding.speculative import NgramProposer
 from lm_eval_ext.models.engine.decoding.stop_strings import StopStrings
 from lm_eval_ext.models.engine.prompt import TokenPrompt
+from lm_eval_ext.models.hf_generation import Arguments, check_token_limit
 
 
 class RequestBuilder:
-    """Serves one `generate_until` call of an `EngineLM`. The sequences that it builds share one draft proposer."""
+    """Serves one `generate_stream` call of an `EngineLM`. The sequences that it builds share one draft proposer."""
 
     def __init__(self, lm: Any, max_exact_length: float) -> None:
         self._lm, self._max_exact_length, self._proposer = lm, max_exact_length, NgramProposer()
         self._resolved: dict[str, tuple[DecodingConfig, StopStrings]] = {}
 
-    def build(self, request: Instance, seed: int) -> GenerationSequence | None:
+    def build(self, arguments: Arguments, default_seed: int) -> GenerationSequence | None:
         """Returns the request's sequence, or None if the request has to take `hf`'s path."""
-        lm, gen_kwargs = self._lm, dict(request.args[1])
+        lm, gen_kwargs = self._lm, dict(arguments[1])
+        seed = default_seed if (own := gen_kwargs.pop("seed", None)) is None else own
         grammar = pop_grammar(gen_kwargs)
         settings = dict(normalize_gen_kwargs(gen_kwargs, lm.max_gen_toks))
         max_new_tokens, max_length = settings.pop("max_gen_toks"), settings.pop("max_length", None)
-        if not 0 < max_new_tokens < lm.max_length:
-            raise InputError(
-                f"max_gen_toks is {max_new_tokens}. It must be above 0 and below max_length, {lm.max_length}."
-            )
+        check_token_limit(max_new_tokens, lm.max_length)
         if grammar:
             lm.vocabulary.check(grammar)
             settings["eos_token_id"] = lm.vocabulary.eos_token_ids
         config, stops = self._resolve(settings)
-        full_prompt = lm.encode_prompt(request)
+        if (full_prompt := lm.encode_prompt(arguments)) is None:
+            return None
         prompt = (
             full_prompt.truncate_left(lm.max_length - max_new_tokens)
             if len(full_prompt.tokens)
@@ -50,16 +48,6 @@ class RequestBuilder:
             log.warning(f"A prompt of {len(full_prompt.tokens)} tokens was cut to its last {len(prompt.tokens)}.")
         make_matcher = partial(GrammarMatcher, lm.vocabulary, grammar) if grammar else None
         return GenerationSequence(prompt, max_new_tokens, config, stops, seed, self._proposer, make_matcher)
-
-    def reply_text(self, seq: GenerationSequence) -> str:
-        """Returns a finished sequence's reply, without its thinking and cut at the first stop string."""
-        tokens, think_end = seq.reply, self._lm.think_end_token
-        if isinstance(think_end, int) and think_end in tokens:
-            tokens = tokens[len(tokens) - tokens[::-1].index(think_end) :]
-        text = self._lm.tok_decode(tokens)
-        if isinstance(think_end, int):
-            text, think_end = text.lstrip(), None
-        return postprocess_generated_text(generation=text, stop=seq.stops.strings, think_end_token=think_end)
 
     def _resolve(self, settings: dict[str, Any]) -> tuple[DecodingConfig, StopStrings]:
         key, tokenizer = repr(settings), self._lm.tokenizer

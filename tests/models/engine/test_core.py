@@ -160,14 +160,14 @@ def test_images_share_a_prefix_only_with_themselves_and_are_embedded_once(model,
     embedded = []
 
     class WithImages(EngineLM):
-        def encode_prompt(self, request):
-            word = request.args[0][3:8]
+        def encode_prompt(self, arguments):
+            word = arguments[0][3:8]
 
             def embed():
                 embedded.append(word)
                 return model.get_input_embeddings()(torch.tensor(self.tok_encode(word)))
 
-            tokens = self.tok_encode(request.args[0].replace(word, "#####"))
+            tokens = self.tok_encode(arguments[0].replace(word, "#####"))
             return TokenPrompt(tokens, [PromptImage(range(3, 8), word.encode(), embed)])
 
     prompts = [f"in {word} is {question}" for word in ("apple", "grape") for question in ("what", "who")]

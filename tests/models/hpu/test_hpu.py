@@ -17,6 +17,7 @@ from lm_eval_ext.models.distributed import ranks
 from lm_eval_ext.models.fp8 import inc
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 from lm_eval_ext.models.hpu import optimum_habana
+from lm_eval_ext.models.loading.tokenizer import load_tokenizer
 from support.gaudi_stand_in import Bridge
 from support.models import largest_gap, replies, save_model, scores, tokenizer
 
@@ -29,7 +30,7 @@ def reference(wide_model):
     """Built first, so that the libraries' own cached search for a card does not find the stand-in."""
     with patch.dict(os.environ):
         inc.import_library("cpu")
-    lm = HFLM(wide_model, device="cpu")
+    lm = HFLM(wide_model, device="cpu", tokenizer=load_tokenizer(wide_model))
     return scores(lm), replies(lm)
 
 
@@ -73,7 +74,10 @@ def test_lazy_mode_replays_graphs_across_tasks_of_other_lengths(bridge, wide_mod
     assert bridge.calls == ["import bridge", "to hpu", "wrap_in_hpu_graph"]
     # This request outgrows the KV cache.
     ((found, _),) = lm.loglikelihood(long_request(200))
-    assert found == pytest.approx(HFLM(wide_model, device="cpu").loglikelihood(long_request(200))[0][0], abs=1e-3)
+    assert found == pytest.approx(
+        HFLM(wide_model, device="cpu", tokenizer=load_tokenizer(wide_model)).loglikelihood(long_request(200))[0][0],
+        abs=1e-3,
+    )
     assert largest_gap(scores(lm), reference[0]) < 1e-3
     assert lm.use_engine
 
@@ -101,7 +105,7 @@ def test_without_the_engine_prompts_are_padded_to_buckets_and_never_cut(bridge, 
     lm.model.register_forward_pre_hook(lambda _, inputs: shapes.add(tuple(inputs[0].shape)))
     assert largest_gap(scores(lm), reference[0]) < 1e-3
     assert {rows for rows, _ in shapes} <= {1, 2, 4} and {length for _, length in shapes} <= {32, 48}
-    expected = HFLM(wide_model, device="cpu").loglikelihood(long_request(200))
+    expected = HFLM(wide_model, device="cpu", tokenizer=load_tokenizer(wide_model)).loglikelihood(long_request(200))
     assert lm.loglikelihood(long_request(200))[0][0] == pytest.approx(expected[0][0], abs=1e-3)
 
 

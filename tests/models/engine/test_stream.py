@@ -1,0 +1,63 @@
+"""`generate_stream` reports each request as it ends, and takes further requests while it runs."""
+
+import pytest
+import torch
+
+from support.engine_models import engine_lm, generate, random_model, reference_lm
+
+ROUTES = {"exact": {}, "static": {"layout": "static"}, "hf": {"engine": False, "batch_size": 3}}
+routes = pytest.mark.parametrize("route", ROUTES)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return random_model(vocab_size=97)
+
+
+def stream(lm, arguments):
+    results = {}
+    lm.generate_stream(arguments, results.__setitem__)
+    return [results[index] for index in range(len(arguments))]
+
+
+@routes
+def test_next_turns_join_the_run_and_find_their_prefix(model, route):
+    lm, settings = engine_lm(model, **ROUTES[route]), {"max_gen_toks": 5}
+    prompts, results, pending = [letter * 20 for letter in "abcd"], {}, []
+
+    def on_finish(index, result):
+        results[index] = result
+        if len(prompts[index]) < 40:
+            pending.append(f"{prompts[index]}{result.text} and then")
+
+    def more():
+        prompts.extend(added := [pending.pop() for _ in list(pending)])
+        return [(prompt, settings) for prompt in added]
+
+    lm.generate_stream([(prompt, settings) for prompt in prompts], on_finish, more)
+    assert len(prompts) == 12
+    assert [results[index].text for index in range(12)] == generate(reference_lm(model), prompts, **settings)
+    assert all(results[index].prompt_tokens == len(prompt) for index, prompt in enumerate(prompts))
+    computed = {results[index].prompt_tokens - results[index].cached_tokens for index in range(4, 12)}
+    assert computed == ({34, 48} if route == "hf" else {len(". and then")})
+
+
+@routes
+def test_a_result_says_whether_its_limit_ended_it(model, route):
+    lm = engine_lm(model, **ROUTES[route])
+    (free,) = generate(lm, ["a dog"])
+    stop = next(at for at in range(2, 12) if free[at] not in free[:at])
+    limits = [("a dog", {"max_gen_toks": limit, "until": [free[stop]]}) for limit in (stop, stop + 1, 12)]
+    found = [(it.text, it.cut_off, it.output_tokens) for it in stream(lm, limits)]
+    assert found == [(free[:stop], True, stop), *[(free[:stop], False, stop + 1)] * 2]
+
+
+@routes
+def test_a_requests_own_seed_alone_decides_its_sample(model, route):
+    def sample(*seeds):
+        torch.manual_seed(len(seeds))
+        requests = [("a dog", {"max_gen_toks": 9, "temperature": 1.5, "seed": seed}) for seed in seeds]
+        return [result.text for result in stream(engine_lm(model, **ROUTES[route]), requests)]
+
+    first, second = sample(0, 1)
+    assert sample(5, 1, 0, 0)[1:] == [second, first, first] and first != second

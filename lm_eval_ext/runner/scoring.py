@@ -9,6 +9,7 @@ from lm_eval_ext.api import Answer, BenchmarkTask, Scores, Settings
 from lm_eval_ext.catalog import TaskDefinition
 from lm_eval_ext.catalog.task_definition import CUSTOMISATION_MARKS, field_names
 from lm_eval_ext.logs import log
+from lm_eval_ext.results.diagnosis import diagnose
 from lm_eval_ext.results.record import Signature, TaskRecord
 from lm_eval_ext.results.task_result import TaskResult
 from lm_eval_ext.results.usage import Usage
@@ -61,6 +62,9 @@ def score_task(
         item_usage=dict(item_usage or {}),
         pictures=any(map(task.image, items)),
     )
+    record = msgspec.structs.replace(record, diagnoses=diagnose(record))
+    for diagnosis in record.diagnoses:
+        log.warning("%s: %s", definition.name, diagnosis)
     return TaskResult(
         definition.name,
         definition.alias or definition.name,

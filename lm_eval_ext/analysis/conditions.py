@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lm_eval_ext.analysis.measures import Measure
-from lm_eval_ext.analysis.other_tasks import FALLBACK_CONDITIONS
+from lm_eval_ext.analysis.other_tasks import DATASET_AS_LOADED, FALLBACK_CONDITIONS
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
@@ -14,6 +14,8 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator
     for name, old in before.items():
         new = after.get(name)
         if old is None or new is None or (logged and name in FALLBACK_CONDITIONS):
+            continue
+        if name == DATASET_AS_LOADED or (name == "dataset" and old == after.get(DATASET_AS_LOADED)):
             continue
         if isinstance(old, dict) and isinstance(new, dict):
             pairs = [(f"{name}.{key}", old.get(key), new.get(key)) for key in dict.fromkeys([*old, *new])]

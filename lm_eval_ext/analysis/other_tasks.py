@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import msgspec
 
 from lm_eval_ext.analysis.aggregations import agrees, item_statistics
 from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot, compact
+from lm_eval_ext.analysis.sample_logs import find_sample_log, stream_samples
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import Run
 from lm_eval_ext.sources.digests import digest
@@ -31,6 +33,14 @@ PROMPT_AND_SCORING_KEYS = (
     ),
 )
 DATASET_KEYS = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "validation_split", "process_docs")
+# These arguments of `datasets.load_dataset` say how to load the data, and not which data.
+LOADING_OPTIONS = (
+    *("token", "use_auth_token", "cache_dir", "trust_remote_code", "storage_options", "download_config"),
+    *("download_mode", "verification_mode", "ignore_verifications", "num_proc", "keep_in_memory", "save_infos"),
+    *("streaming", "writer_batch_size"),
+)
+# Baselines of format 1 have most loading options in their `dataset` digest. This condition is that digest.
+DATASET_AS_LOADED = "dataset as loaded"
 # These conditions vary with the machine, so they are ignored where both runs have sample logs. The `documents`
 # condition is compared instead.
 FALLBACK_CONDITIONS = ("dataset", "task hash")
@@ -43,9 +53,10 @@ class LmEvalResults(msgspec.Struct):
     configs: dict[str, dict[str, Any]] = {}
     config: dict[str, Any] = {}
     group_subtasks: dict[str, list[str]] = {}
-    higher_is_better: dict[str, dict[str, bool | None]] = {}
+    groups: dict[str, Any] = {}
+    higher_is_better: dict[str, dict[str, Any] | None] = {}
     versions: dict[str, Any] = {}
-    shots: dict[str, int | None] = msgspec.field(default_factory=dict, name="n-shot")
+    shots: dict[str, Any] = msgspec.field(default_factory=dict, name="n-shot")
     sizes: dict[str, dict[str, int]] = msgspec.field(default_factory=dict, name="n-samples")
     task_hashes: dict[str, str] = {}
     model_name: str | None = None
@@ -54,11 +65,45 @@ class LmEvalResults(msgspec.Struct):
     fewshot_as_multiturn: bool | None = None
 
 
+@dataclass
+class LoggedValues:
+    """All that comparisons keep of a sample log. The innermost keys are doc ids."""
+
+    # The outer keys are lm-eval's `METRIC,FILTER`.
+    metrics: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    lines_by_filter: Counter[str] = field(default_factory=Counter)
+    # Each item has the hashes of its document, target and prompt. Logs before lm-eval 0.4.3 have none.
+    hashes: dict[str, tuple[Any, Any, Any]] = field(default_factory=dict)
+
+
 def read_lm_eval_results(run: Run) -> LmEvalResults:
     try:
-        return msgspec.convert(run.results, LmEvalResults)
+        results = msgspec.convert(run.results, LmEvalResults)
     except msgspec.ValidationError as error:
         raise InputError(f"{run.path} is not laid out as lm-eval's results are: {error}.") from error
+    keys = [key for row in results.results.values() for key in row if key not in ("name", "alias", "sample_len")]
+    if keys and not results.configs and not any("," in key for key in keys):
+        raise InputError(
+            f"{run.path} is in the format of lm-eval 0.3 or older, which does not record how its tasks were asked "
+            "or how many items they had. Run the evaluation again with lm-eval 0.4."
+        )
+    return results
+
+
+def _read_logged_values(run: Run, task: str) -> LoggedValues:
+    logged, keys_by_filter = LoggedValues(), defaultdict(list)
+    for key in run.results["results"][task]:
+        metric, _, filter_name = key.partition(",")
+        if not metric.endswith("_stderr"):
+            keys_by_filter[filter_name].append((key, metric))
+    for filter_name, doc_id, row in stream_samples(run, task):
+        fields = row.fields
+        logged.lines_by_filter[filter_name] += 1
+        for key, metric in keys_by_filter[filter_name]:
+            logged.metrics[key][doc_id] = fields.get(metric)
+        if "doc_hash" in fields:
+            logged.hashes.setdefault(doc_id, (fields["doc_hash"], fields.get("target_hash"), fields.get("prompt_hash")))
+    return logged
 
 
 def read_samples(path: Path) -> dict[str, dict[str, Row]]:
@@ -80,32 +125,39 @@ def snapshot_other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:
     names = [name for name in results.results if name not in pack_names and name.partition("::")[0] not in pack_names]
     conditions, notes = {}, []
     measures: dict[MeasureKey, Measure] = {}
-    for name in (name for name in names if not results.group_subtasks.get(name)):
-        path = run.samples_file(name)
-        samples = read_samples(path) if path else {}
-        size = _size(results, name)
-        if path and size and (logged := min(map(len, samples.values()), default=0)) != size:
-            raise InputError(f"{path} holds {logged} of the run's {size} items. Restore it, or remove it.")
-        conditions[name] = _conditions(results, name, next(iter(samples.values()), {}))
-        for measure in _reported_measures(results, name, size):
-            measures[measure.key] = _with_items(results, measure, samples)
+    # Before lm-eval 0.4.2, a results file names its groups but not their members.
+    groups = [name for name in names if results.group_subtasks.get(name) or name in results.groups]
+    for name in (name for name in names if name not in groups):
+        path, logged = find_sample_log(run, name), _read_logged_values(run, name)
+        lines, size = min(logged.lines_by_filter.values(), default=0), _size(results, name)
+        if path and size and lines != size:
+            raise InputError(f"{path} holds {lines} of the run's {size} items. Restore it, or remove it.")
+        conditions[name] = _conditions(results, name, size or lines, logged.hashes)
+        for measure in _reported_measures(results, name, size or lines):
+            measures[measure.key] = _with_items(results, measure, logged.metrics.get(measure.metric, {}))
             if path and not measures[measure.key].ids:
                 notes.append(
                     f"{name}: the sample log does not add up to {measure.metric}, so its items are not paired."
                 )
-    for name in (name for name in names if results.group_subtasks.get(name)):
-        leaves = _leaves(results, name, totals)
+    for name in groups:
+        leaves = [leaf for leaf in _leaves(results, name, totals) if leaf != name]
         for measure in _reported_measures(results, name, sum(_size(results, leaf) for leaf in leaves)):
             members = [measures[leaf, measure.metric] for leaf in leaves if (leaf, measure.metric) in measures]
             if measure.metric == "score,none" and not members:
                 measure = msgspec.structs.replace(measure, metric="score")
                 members = [totals[leaf] for leaf in leaves if leaf in totals]
             measures[measure.key] = _with_members(measure, members)
-    return Snapshot({"name": results.model_name}, conditions, list(measures.values()), notes)
+    return Snapshot({"name": _model_name(results)}, conditions, list(measures.values()), notes)
+
+
+def _model_name(results: LmEvalResults) -> str | None:
+    """Before lm-eval 0.4.3, only the model's arguments hold its name."""
+    named = re.search(r"(?:^|,)(?:pretrained|model)=([^,]+)", str(results.config.get("model_args")))
+    return results.model_name or (named[1] if named else None)
 
 
 def _size(results: LmEvalResults, task: str) -> int:
-    """Returns the number of items that a task ran."""
+    """Returns the number of items that a task ran, or 0 before lm-eval 0.4.3, which does not record it."""
     # `sample_len` is preferred, because lm-eval's `n-samples` ignores `--samples`.
     length = results.results.get(task, {}).get("sample_len")
     return length if isinstance(length, int) else results.sizes.get(task, {}).get("effective", 0)
@@ -123,27 +175,50 @@ def _reported_measures(results: LmEvalResults, name: str, size: int) -> Iterator
         if not comma or metric.endswith("_stderr") or metric == "bypass":
             continue
         value, stderr = finite(reported), finite(results.results[name].get(f"{metric}_stderr,{filter_name}"))
-        direction = results.higher_is_better.get(name, {}).get(metric)
+        items = size or _implied_size(value, stderr)
         # Among values between 0 and 1, only zeros and ones give a standard error this large.
         binary = (
             value is not None
             and stderr is not None
             and 0 <= value <= 1
-            and math.isclose(stderr**2 * (size - 1), value * (1 - value), rel_tol=1e-3, abs_tol=1e-12)
+            and math.isclose(stderr * stderr * (items - 1), value * (1 - value), rel_tol=1e-3, abs_tol=1e-12)
         )
-        yield Measure(name, key, value, stderr, size, higher_is_better=direction, fraction=binary)
+        direction = _direction(results, name, metric)
+        yield Measure(name, key, value, stderr, items, higher_is_better=direction, fraction=binary)
 
 
-def _with_items(results: LmEvalResults, measure: Measure, samples: Mapping[str, Mapping[str, Row]]) -> Measure:
-    """Returns the measure with per-item values from the sample log, or unchanged if they do not reproduce its value."""
-    metric, _, filter_name = measure.metric.partition(",")
-    rows = samples.get(filter_name)
-    if not rows or measure.value is None:
+def _implied_size(value: float | None, stderr: float | None) -> int:
+    """Returns the number of right-or-wrong items that have this mean and standard error, or 0 if no number does."""
+    if value is None or stderr is None or not 0 < value < 1 or not 1e-6 < stderr < 1:
+        return 0
+    size = value * (1 - value) / stderr**2 + 1
+    return round(size) if all(abs(count - round(count)) < 0.01 for count in (size, size * value)) else 0
+
+
+def _declared(results: LmEvalResults, task: str, metric: str) -> dict[str, Any]:
+    """Returns the metric's entry in the task's `metric_list`, which is empty if there is none."""
+    entries = results.configs.get(task, {}).get("metric_list")
+    listed = entries if isinstance(entries, list) else []
+    return next((entry for entry in listed if isinstance(entry, dict) and entry.get("metric") == metric), {})
+
+
+def _direction(results: LmEvalResults, name: str, metric: str) -> bool | None:
+    """Returns whether higher is better. Before lm-eval 0.4.3, only a task's config says so."""
+    stated = (
+        (results.higher_is_better.get(name) or {}).get(metric),
+        _declared(results, name, metric).get("higher_is_better"),
+    )
+    return next((direction for direction in stated if isinstance(direction, bool)), None)
+
+
+def _with_items(results: LmEvalResults, measure: Measure, values: Mapping[str, Any]) -> Measure:
+    """Returns the measure with the logged values of its items, or unchanged if they do not reproduce its value."""
+    if not values or measure.value is None:
         return measure
-    entries = results.configs.get(measure.task, {}).get("metric_list") or []
-    declared = next((e.get("aggregation") for e in entries if isinstance(e, dict) and e.get("metric") == metric), None)
-    ids = sorted(rows, key=lambda doc_id: (len(doc_id), doc_id))
-    table = item_statistics(metric, declared, [rows[doc_id].fields.get(metric) for doc_id in ids], measure.value)
+    metric = measure.metric.partition(",")[0]
+    declared = _declared(results, measure.task, metric).get("aggregation")
+    ids = sorted(values, key=lambda doc_id: (len(doc_id), doc_id))
+    table = item_statistics(metric, declared, [values[doc_id] for doc_id in ids], measure.value)
     if table is None:
         return measure
     aggregation, columns = table
@@ -192,16 +267,22 @@ def _digest(value: Any) -> str:
     return digest(re.sub(r" at 0x[0-9a-fA-F]+", "", json.dumps(value, sort_keys=True)))
 
 
-def _conditions(results: LmEvalResults, task: str, rows: Mapping[str, Row]) -> dict[str, Any]:
-    """Returns the settings that two runs of a task must share to be comparable, with any text reduced to a digest."""
-    config, shots = results.configs.get(task, {}), results.shots.get(task) or 0
+def _dataset_digest(config: Mapping[str, Any], ignored: Container[str]) -> str:
     source = {name: config.get(name) for name in DATASET_KEYS}
     if isinstance(arguments := source["dataset_kwargs"], dict):
-        source["dataset_kwargs"] = {k: v for k, v in arguments.items() if k not in ("token", "cache_dir")} or None
+        source["dataset_kwargs"] = {name: value for name, value in arguments.items() if name not in ignored} or None
+    return _digest(source)
+
+
+def _conditions(
+    results: LmEvalResults, task: str, size: int, hashes: Mapping[str, tuple[Any, Any, Any]]
+) -> dict[str, Any]:
+    """Returns the settings that two runs of a task must share to be comparable, with any text reduced to a digest."""
+    config, shots = results.configs.get(task, {}), results.shots.get(task) or 0
     generation = config.get("generation_kwargs")
     conditions = {
         "version": str(results.versions.get(task)),
-        "items": _size(results, task),
+        "items": size or None,
         "fewshot": shots,
         "template": (results.chat_template_sha or "none")[:16],
         "system": (results.system_instruction_sha or "none")[:16],
@@ -210,17 +291,20 @@ def _conditions(results: LmEvalResults, task: str, rows: Mapping[str, Row]) -> d
             for name, value in (generation.items() if isinstance(generation, dict) else ())
         },
         "config": {name: _digest(config[name]) for name in PROMPT_AND_SCORING_KEYS if name in config},
-        "dataset": _digest(source),
+        "dataset": _dataset_digest(config, LOADING_OPTIONS),
+        DATASET_AS_LOADED: _dataset_digest(config, ("token", "cache_dir")),
         "task hash": results.task_hashes.get(task, "")[:16] or None,
     }
     if shots:
         conditions["fewshot seed"] = results.config.get("fewshot_seed")
         conditions["fewshot config"] = _digest([config.get("fewshot_split"), config.get("fewshot_config")])
         conditions["fewshot as turns"] = bool(results.fewshot_as_multiturn and results.chat_template_sha)
-    if rows:
-        ordered = sorted(rows.items())
-        conditions["documents"] = digest([(n, row.get("doc_hash"), row.get("target_hash")) for n, row in ordered])
+    if not size:
+        conditions["limit"] = results.config.get("limit") or "none"
+    if hashes:
+        ordered = sorted(hashes.items())
+        conditions["documents"] = digest([(doc_id, document, target) for doc_id, (document, target, _) in ordered])
         # Some chat templates put today's date into every prompt.
         if not results.chat_template_sha:
-            conditions["prompts"] = digest([row.get("prompt_hash") for _, row in ordered])
+            conditions["prompts"] = digest([prompt for _, (_, _, prompt) in ordered])
     return conditions

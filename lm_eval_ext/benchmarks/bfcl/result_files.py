@@ -9,6 +9,7 @@ from typing import Any, get_args
 from lm_eval_ext import catalog
 from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset, prompt_mode_tasks
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialect, best_native_format, count_decodable
+from lm_eval_ext.benchmarks.bfcl.explanation import clipped
 from lm_eval_ext.benchmarks.bfcl.options import ReplyFormat
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.ids import by_id
@@ -62,14 +63,37 @@ def read_results(path: Path, dataset: BfclDataset) -> dict[str, Row]:
     return found
 
 
-def answer_of(row: Row) -> dict[str, Any]:
+def answer_of(row: Row, with_tool_results: bool = False) -> dict[str, Any]:
     """Returns the answer that a row of a result file holds."""
     result = row["result"]
     if not isinstance(result, str) and too_deep(result):
         return {"result": "", "missing": "too_deep"}
     # `export` adds `missing`, so that a reply that never came is not read back as declining to call.
     missing = row.fields.get("missing")
-    return {"result": result, **({"missing": missing} if isinstance(missing, str) else {})}
+    answer = {"result": result, **({"missing": missing} if isinstance(missing, str) else {})}
+    if with_tool_results and (logged := _logged_tool_results(row.fields.get("inference_log"))):
+        answer["tool_results"] = logged
+    return answer
+
+
+def _logged_tool_results(inference_log: Any) -> list[list[list[str]]]:
+    """Returns what the calls of each step of each turn gave, from upstream's log. No score depends on it."""
+    with suppress(TypeError, LookupError, AttributeError):
+        turns = (
+            [turn[key] for key in turn if key.startswith("step_")] for turn in inference_log if isinstance(turn, dict)
+        )
+        return [
+            [
+                [
+                    clipped(entry["content"])
+                    for entry in step
+                    if entry["role"] == "tool" and isinstance(entry["content"], str)
+                ]
+                for step in steps
+            ]
+            for steps in turns
+        ]
+    return []
 
 
 def recorded_dialect(row: Row) -> Dialect | None:

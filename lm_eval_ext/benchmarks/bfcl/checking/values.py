@@ -7,6 +7,7 @@ from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
 from lm_eval_ext.benchmarks.bfcl.checking.typed_text import java_value, javascript_value
 from lm_eval_ext.benchmarks.bfcl.data.types import TYPES
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
+from lm_eval_ext.benchmarks.bfcl.explanation import alternatives
 
 _IGNORED = str.maketrans("", "", " ,./-_*^")
 _CONVERTERS = {"java": (java_value, "type_error:java"), "javascript": (javascript_value, "type_error:js")}
@@ -49,7 +50,7 @@ def check_argument(
     else:
         lists = ([_normalized(part) for part in _listed(answer)] for answer in accepted)
         kind = "" if [_normalized(part) for part in value] in lists else "value_error:list/tuple"
-    return Failure(kind, f"'{name}' is {value!r}. Accepted: {accepted}.") if kind else None
+    return Failure(kind, f"'{name}' is {value!r}. Accepted: {alternatives(accepted)}.") if kind else None
 
 
 def _answer_type(accepted: Sequence[Any]) -> type | None:

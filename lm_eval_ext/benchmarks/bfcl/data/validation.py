@@ -13,7 +13,7 @@ from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset, Language
 from lm_eval_ext.sources.records import Row
 
 # A function has `name`, `description`, and `parameters` with `properties` and `required`.
-Function: TypeAlias = Mapping[str, Any]
+Function: TypeAlias = dict[str, Any]
 # An expected call is a function's name and the accepted values of each parameter. `""` makes a parameter optional.
 Expected: TypeAlias = tuple[str, Mapping[str, Sequence[Any]]]
 

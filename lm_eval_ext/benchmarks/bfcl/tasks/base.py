@@ -1,6 +1,5 @@
 """What all BFCL tasks share: loading the data, choosing how calls are written, and reading upstream's results."""
 
-import json
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,12 +10,14 @@ from lm_eval_ext.api import (
     Answer,
     BenchmarkTask,
     Conversation,
+    Explanation,
     Provenance,
     RunContext,
     SavedAnswers,
     Scores,
     Settings,
     TaskSpec,
+    Turn,
     Verdict,
     stratified_shuffle,
 )
@@ -25,8 +26,10 @@ from lm_eval_ext.benchmarks.bfcl.checking.abstention import is_saved_error
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
 from lm_eval_ext.benchmarks.bfcl.data.corpus import Corpus
 from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, Question, content_digest
+from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialect, best_native_format, count_decodable
+from lm_eval_ext.benchmarks.bfcl.explanation import reply_text
 from lm_eval_ext.benchmarks.bfcl.options import BfclOptions, ReplyFormat
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol
 from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import ToolTemplate
@@ -51,6 +54,8 @@ class BfclTask(BenchmarkTask[ItemT]):
 
     # The format that the prompt asks for, when the functions are not passed as tools.
     prompt_format: ReplyFormat = "python"
+    # Scoring cannot run the task's calls again, so an answer keeps what they gave.
+    keeps_tool_results = False
 
     def __init__(self, spec: TaskSpec) -> None:
         super().__init__(spec)
@@ -130,7 +135,7 @@ class BfclTask(BenchmarkTask[ItemT]):
     def read_answers(self, path: Path) -> SavedAnswers:
         """Reads upstream's result file. The dialect comes from the options, else from the file or its replies."""
         rows = result_files.read_results(result_files.find_result_file(path, self.dataset), self.dataset)
-        answers = {key: result_files.answer_of(row) for key, row in rows.items()}
+        answers = {key: result_files.answer_of(row, self.keeps_tool_results) for key, row in rows.items()}
         replies = [reply for answer in answers.values() for reply in self.replies(answer)]
         recorded = result_files.recorded_dialect(next(iter(rows.values())))
         reply_format = (
@@ -182,9 +187,18 @@ def missing_failure(answer: Answer, turn: int | None = None) -> Failure | None:
     return Failure(f"no_reply:{cause}", MISSING_REASONS.get(cause, "There was no reply."), turn) if cause else None
 
 
-def make_verdict(key: str, failure: Failure | None, result: Any, **fields: Any) -> Verdict:
+def make_verdict(
+    key: str,
+    failure: Failure | None,
+    result: Any,
+    turns: list[Turn],
+    functions: Sequence[Function],
+    prompt_index: int | None = None,
+    **fields: Any,
+) -> Verdict:
     """Returns a verdict that scores 1 without a failure, and 0 with one."""
-    reply = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-    if failure is None:
-        return Verdict(key, 1.0, reply=reply, **fields)
-    return Verdict(key, 0.0, error=failure.kind, reason=failure.reason, failed_turn=failure.turn, reply=reply, **fields)
+    difference = failure.difference if failure else None
+    explanation = Explanation(turns, difference, list(functions), prompt_index=prompt_index)
+    if failure:
+        fields |= {"error": failure.kind, "reason": failure.reason, "failed_turn": failure.turn}
+    return Verdict(key, float(not failure), reply=reply_text(result), explanation=explanation, **fields)

@@ -5,14 +5,16 @@ A turn begins with the user's message. In each of its steps the model replies, a
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, repeat, zip_longest
 from typing import Any
 
-from lm_eval_ext.api import Answer, Conversation, RunContext, Verdict, ask
+from lm_eval_ext.api import Answer, Conversation, RunContext, Step, Turn, Verdict, ask
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call
-from lm_eval_ext.benchmarks.bfcl.checking.dialogues import check_final_answer, check_multi_turn
+from lm_eval_ext.benchmarks.bfcl.checking.dialogues import check_final_answer, check_multi_turn, listed
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
 from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, read_multi_turn
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
+from lm_eval_ext.benchmarks.bfcl.explanation import clipped, shown_step, user_text
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol, ChatHistory
 from lm_eval_ext.benchmarks.bfcl.prompts.system import prepend_system
 from lm_eval_ext.benchmarks.bfcl.tasks.base import BfclTask, make_verdict, missing_failure
@@ -34,7 +36,12 @@ def _execute_now(toolbox: Toolbox, calls: Sequence[Call]) -> Conversation[list[s
 
 
 class DialogueTask(BfclTask[Dialogue]):
-    """A task whose answers hold, under `result`, a list of turns, each of which is a list of replies."""
+    """A task whose answers hold, under `result`, a list of turns, each of which is a list of replies.
+
+    Where scoring cannot run the calls again, `tool_results` has the same shape and holds what each reply's calls gave.
+    """
+
+    keeps_tool_results = True
 
     def run_dialogue(
         self,
@@ -48,48 +55,68 @@ class DialogueTask(BfclTask[Dialogue]):
         toolbox = Toolbox(instances, self.wording["call_failed"])
         opening = prepend_system("\n\n".join(system), item.turns[0]) if system else item.turns[0]
         chat = ChatHistory(protocol, opening, item.functions)
-        turns: list[list[Any]] = []
+        answer: dict[str, Any] = {"result": []} | ({"tool_results": []} if self.keeps_tool_results else {})
         for number, messages in enumerate(item.turns):
             if number in item.withheld:
                 chat.offer(item.withheld[number])
             elif number:
                 chat.messages += messages
-            turns.append([])
+            for turns in answer.values():
+                turns.append([])
             for _ in range(MAX_STEPS):
                 reply = yield from ask(chat.prompt())
                 if reply.too_long:
-                    return {"result": turns, "missing": "too_long"}
-                turns[-1].append(protocol.saved_result(reply))
-                calls = protocol.dialect.executable_calls(turns[-1][-1])
-                chat.add(reply, calls, (yield from execute(toolbox, calls)))
+                    return answer | {"missing": "too_long"}
+                step = {"result": protocol.saved_result(reply)}
+                calls = protocol.dialect.executable_calls(step["result"])
+                results = yield from execute(toolbox, calls)
+                step["tool_results"] = list(map(clipped, results))
+                for key, turns in answer.items():
+                    turns[-1].append(step[key])
+                chat.add(reply, calls, results)
                 if not calls:
                     break
             else:
-                return {"result": turns, "step_limit": True}
-        return {"result": turns}
+                return answer | {"step_limit": True}
+        return answer
 
     def replies(self, answer: Answer) -> list[Any]:
-        turns = answer["result"] if isinstance(answer["result"], list) else []
-        return [step for turn in turns if isinstance(turn, list) for step in turn]
+        return [reply for turn in listed(answer["result"]) for reply in listed(turn)]
 
-    def failure(self, item: Dialogue, answer: Answer, dialect: Dialect) -> Failure | None:
-        """Returns why the answer is wrong, or None. By default the last reply must hold an accepted answer."""
-        return missing_failure(answer, 0) or check_final_answer(item, answer["result"], dialect)
+    def check_answer(self, item: Dialogue, answer: Answer, dialect: Dialect) -> tuple[Failure | None, list[list[Step]]]:
+        """Returns why the answer is wrong, and each turn's steps. By default its last words must hold the answer."""
+        replies = self.replies(answer) if isinstance(answer["result"], list) else [answer["result"]]
+        given = [results for turn in answer.get("tool_results", ()) for results in turn]
+        steps = [
+            shown_step(reply, dialect.executable_calls(reply), results)
+            for reply, results in zip(replies, chain(given, repeat(())), strict=False)
+        ]
+        return missing_failure(answer, 0) or check_final_answer(item, answer["result"], dialect), [steps]
 
     def verdicts(self, item: Dialogue, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
-        tried = (step for step in self.replies(answer) if attempts_call(step, item.functions))
+        failure, transcript = self.check_answer(item, answer, dialect)
+        without_calls = (step.text for steps in transcript for step in steps if not step.calls)
         yield make_verdict(
             item.id,
-            self.failure(item, answer, dialect),
+            failure,
             answer["result"],
-            parsed=all(map(dialect.executable_calls, tried)),
+            [self._turn(item, *numbered) for numbered in zip_longest(range(len(item.turns)), transcript)],
+            [*item.functions, *chain.from_iterable(item.withheld.values())],
+            parsed=not any(attempts_call(text, item.functions) for text in without_calls),
             question="\n\n".join(message["content"] for turn in item.turns for message in turn),
             gold=json.dumps(item.expected, ensure_ascii=False),
         )
 
+    def _turn(self, item: Dialogue, number: int, steps: list[Step] | None) -> Turn:
+        added = ", ".join(function["name"] for function in item.withheld.get(number, ()))
+        user = user_text(item.turns[number]) or f"[functions offered from here on] {added}"
+        return Turn(user, item.expected[number] if self.dataset.kind == "multi_turn" else [], steps or [])
+
 
 class MultiTurnTask(DialogueTask):
     """The model operates simulators, which must end each turn in the same state as under the expected calls."""
+
+    keeps_tool_results = False
 
     def load(self) -> Sequence[Dialogue]:
         return read_multi_turn(self.corpus, self.dataset)
@@ -102,11 +129,10 @@ class MultiTurnTask(DialogueTask):
     def converse(self, item: Dialogue, context: RunContext) -> Conversation[Answer]:
         return self.run_dialogue(item, context.prepared, self.simulators(item))
 
-    def failure(self, item: Dialogue, answer: Answer, dialect: Dialect) -> Failure | None:
+    def check_answer(self, item: Dialogue, answer: Answer, dialect: Dialect) -> tuple[Failure | None, list[list[Step]]]:
         result = answer["result"]
-        failure = check_multi_turn(item, result, dialect, lambda: Toolbox(self.simulators(item)))
-        last = len(result) - 1 if isinstance(result, list) else 0
-        return missing_failure(answer, failure.turn if failure else last) or failure
+        failure, transcript = check_multi_turn(item, result, dialect, lambda: Toolbox(self.simulators(item), "Error: "))
+        return missing_failure(answer, failure.turn if failure else len(result) - 1) or failure, transcript
 
     def simulators(self, item: Dialogue) -> dict[str, Any]:
         """Returns new simulators in the item's starting state, by class name."""

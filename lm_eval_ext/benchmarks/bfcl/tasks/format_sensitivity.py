@@ -107,9 +107,16 @@ class FormatSensitivityTask(SingleTurnTask):
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
         checker = CallChecker(self._origins[item.id].dataset, item.functions)
-        for key, style in self.styles(item).items():
+        for index, (key, style) in enumerate(self.styles(item).items()):
             yield self.check_reply(
-                key, item, answer[key], checker, _decoder(style), item=item.id, part=style.short_name
+                key,
+                item,
+                answer[key],
+                checker,
+                _decoder(style),
+                item=item.id,
+                part=style.short_name,
+                prompt_index=index,
             )
 
     def score(self, items: Sequence[Question], answers: Sequence[Answer], settings: Settings) -> Scores:

@@ -64,7 +64,7 @@ class MemoryTask(DialogueTask):
             answer = yield from self._run_with_memory(dialogue, protocol, changed)
             # Upstream discards the changes of a conversation that ended in an error.
             memory = memory if "missing" in answer else changed
-            finished += answer.keys() == {"result"}
+            finished += answer.keys().isdisjoint({"missing", "step_limit"})
             calls += sum(len(protocol.dialect.executable_calls(reply)) for reply in self.replies(answer))
         return FilledMemory(memory, {"conversations": len(dialogues), "finished": finished, "calls": calls})
 

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lm_eval_ext.api import Answer, Conversation, Prompt, Reply, RunContext, Verdict, ask
+from lm_eval_ext.api import Answer, Conversation, Difference, Prompt, Reply, RunContext, Turn, Verdict, ask
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, is_saved_error
 from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
-from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure, decoding_failure
+from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure, decoding_failure, why_no_call
 from lm_eval_ext.benchmarks.bfcl.data.items import Question, read_questions, read_v1_questions
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_python_v1
+from lm_eval_ext.benchmarks.bfcl.explanation import gold_call, shown_step, user_text
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol, ChatHistory
 from lm_eval_ext.benchmarks.bfcl.prompts.grammar import reply_grammar, v1_grammar
 from lm_eval_ext.benchmarks.bfcl.tasks.base import BfclTask, make_verdict, missing_failure
@@ -47,42 +48,51 @@ class SingleTurnTask(BfclTask[Question]):
         self, key: str, question: Question, answer: Answer, checker: CallChecker, decode: CallDecoder, **fields: Any
     ) -> Verdict:
         """Decodes the reply to one question, and checks its calls against the expected ones."""
-        parsed = False
+        result, calls, parsed = answer["result"], [], False
         if not (failure := missing_failure(answer)):
             try:
-                failure = checker.check(decode(answer["result"]), question.expected)
-                parsed = True
+                calls = decode(result)
+                failure, parsed = checker.check(calls, question.expected), True
+                if failure and not calls:
+                    failure = failure._replace(reason=why_no_call(result, question.functions))
             except DecodeError as error:
-                failure = decoding_failure(error)
+                failure = decoding_failure(error, result, question.functions)
                 # An empty list declines to call, although the Java and JavaScript decoders reject it.
-                parsed = answer["result"] == "[]"
+                parsed = result == "[]"
         gold = json.dumps([{name: accepted} for name, accepted in question.expected], ensure_ascii=False)
-        asked = question.messages[-1]["content"]
-        return make_verdict(key, failure, answer["result"], parsed=parsed, question=asked, gold=gold, **fields)
+        turn = Turn(user_text(question.messages), list(map(gold_call, question.expected)), [shown_step(result, calls)])
+        fields |= {"parsed": parsed, "question": question.messages[-1]["content"], "gold": gold}
+        return make_verdict(key, failure, result, [turn], question.functions, **fields)
 
 
 class RelevanceTask(SingleTurnTask):
     """A reply passes an irrelevance item if it makes no call, and a relevance item if it makes any."""
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
-        result, called, unsafe = answer["result"], False, False
+        result, calls, unsafe = answer["result"], [], False
         try:
-            called = bool(dialect.decode(result))
+            calls = dialect.decode(result)
         except DecodeError as error:
             unsafe = isinstance(error, UnsafeCall)
+        called = bool(calls)
         broken = not called and (unsafe or is_saved_error(result) or attempts_call(result, item.functions))
         failure, metrics, gold = missing_failure(answer), {}, "no call"
         parsed = not broken and not failure
         if self.dataset.kind == "relevance":
             gold = "any call"
             if not called and not failure:
-                failure = Failure("relevance_error:decoder_failed", "It makes no readable call.")
+                failure = Failure("relevance_error:decoder_failed", why_no_call(result, item.functions))
         else:
             if called or unsafe:
-                failure = Failure("irrelevance_error:decoder_success", "It makes a call, and none fits the question.")
+                difference = Difference("calls", "none", ", ".join(map(repr, calls))) if calls else None
+                reason = "It makes a call, and none fits the question."
+                failure = Failure("irrelevance_error:decoder_success", reason, difference=difference)
             metrics = {"score_strict": float(parsed and not called), "score_upstream": float(not called)}
         asked = item.messages[-1]["content"]
-        yield make_verdict(item.id, failure, result, metrics=metrics, parsed=parsed, question=asked, gold=gold)
+        turns = [Turn(user_text(item.messages), steps=[shown_step(result, calls)])]
+        yield make_verdict(
+            item.id, failure, result, turns, item.functions, metrics=metrics, parsed=parsed, question=asked, gold=gold
+        )
 
 
 class V1Task(SingleTurnTask):

@@ -68,7 +68,7 @@ class WebSearchTask(DialogueTask):
         web = WebSearchAPI(self.options.search_url, self.dataset.show_snippets, executor.refused)
         system = [self.wording["final_answer"]]
         answer = yield from self.run_dialogue(item, protocol, {"web": web}, system, executor.execute)
-        if web.failed and self.failure(item, answer, protocol.dialect):
+        if web.failed and self.check_answer(item, answer, protocol.dialect)[0]:
             return {**answer, "missing": "search_failed"}
         return answer
 

@@ -40,16 +40,6 @@ class Toolbox:
             except Exception as error:  # The model is shown the error, and may try again.
                 return f"{self.error_prefix}{error}"
 
-    def first_difference(self, other: "Toolbox") -> str | None:
-        """Returns the name of the first public attribute that differs between the two toolboxes, or None."""
-        for name, instance in other.instances.items():
-            for attribute, value in vars(instance).items():
-                with suppress(RecursionError):  # A folder can be copied into itself.
-                    if attribute.startswith("_") or getattr(self.instances[name], attribute, None) == value:
-                        continue
-                return f"{name}.{attribute}"
-        return None
-
     def _value(self, given: Any, max_calls: int) -> Any:
         if isinstance(given, dict):
             return {key: self._value(value, max_calls) for key, value in given.items()}

@@ -5,6 +5,7 @@ import sys
 import mpmath
 import pytest
 
+from lm_eval_ext.benchmarks.bfcl.checking.state import state_difference
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import simulator
 from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
@@ -64,7 +65,7 @@ def test_copies_cannot_grow_a_tree_without_end():
     doubling = "cp(source='a', destination='b{0}'), mv(source='b{0}', destination='a')"
     results = run(toolbox, ", ".join(map(doubling.format, range(40))))
     assert results[-2] == "Failed: the result would be too large"
-    assert toolbox.first_difference(fresh("GorillaFileSystem", FILES)) == "GorillaFileSystem.root"
+    assert state_difference(fresh("GorillaFileSystem", FILES).instances, toolbox.instances).expected == "absent"
 
 
 def test_replacing_empty_text_cannot_grow_a_memory_without_end():
@@ -81,5 +82,5 @@ def test_no_state_is_shared_between_instances():
     assert json.loads(run(fresh("TwitterAPI", user), "[post_tweet(content='a')]")[0])["mentions"] == []
     one, other = (fresh("TravelAPI", long_context=True) for _ in range(2))
     next(iter(one.instances["TravelAPI"].credit_card_list.values()))["balance"] = -1
-    assert one.first_difference(other) == "TravelAPI.credit_card_list"
+    assert state_difference(other.instances, one.instances).actual == "-1"
     assert not any(name.startswith("bfcl_eval") for name in sys.modules)

@@ -1,19 +1,25 @@
 """Downloads pinned files once. A file appears under its name only when it is complete and has the right hash."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from lm_eval_ext.errors import InputError
+from lm_eval_ext.errors import InputError, Unavailable
+from lm_eval_ext.logs import log
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import replacing
 from lm_eval_ext.sources.source import cache_folder
 
+T = TypeVar("T")
+
 CONNECT_SECONDS = 5
 READ_SECONDS = 60
+ATTEMPTS = 4
+# The wait before the second attempt. Each later wait is twice as long.
+RETRY_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,13 +55,40 @@ def download(pin: Pin, folder: Path, benchmark: str) -> Path:
         return target
     import pooch
 
-    with one_at_a_time(target), downloading(benchmark, pin.url):
+    def transfer() -> None:
+        with replacing(target) as partial:
+            pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, READ_SECONDS))(pin.url, str(partial), None)
+            if not pin.is_at(partial):
+                raise OSError(f"what arrived does not have the pinned hash {pin.hash}")
+
+    with downloading(benchmark, pin.url), one_at_a_time(target):
         if not pin.is_at(target):
-            with replacing(target) as partial:
-                pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, READ_SECONDS))(pin.url, str(partial), None)
-                if not pin.is_at(partial):
-                    raise OSError(f"what arrived does not have the pinned hash {pin.hash}")
+            retried(transfer)
     return target
+
+
+def retried(transfer: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    """Calls `transfer` with the arguments, and again after any failure that may pass."""
+    import tenacity
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(multiplier=RETRY_SECONDS),
+        before_sleep=lambda state: log.info("A download failed, and is tried again."),
+        reraise=True,
+    )(transfer, *arguments, **options)
+
+
+def _may_pass(error: BaseException) -> bool:
+    if status := _http_status(error):
+        return status in (408, 429) or status >= 500
+    # The Hub's client raises `FileNotFoundError` in offline mode, and when its own attempts to connect are spent.
+    return isinstance(error, Exception) and not isinstance(error, FileNotFoundError | PermissionError)
+
+
+def _http_status(error: BaseException) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def one_at_a_time(target: Path) -> AbstractContextManager[Any]:
@@ -67,11 +100,14 @@ def one_at_a_time(target: Path) -> AbstractContextManager[Any]:
 
 @contextmanager
 def downloading(benchmark: str, what: str) -> Iterator[None]:
-    """Turns an `OSError` in the block into an `InputError` that says how to run without a network."""
+    """Turns an error in the block into an `InputError` that says how to run without a network.
+
+    If the server lacks just this file, the error is `Unavailable`, so that a group goes on with its other tasks.
+    """
     try:
         yield
-    except OSError as error:
-        raise InputError(
+    except Exception as error:  # A dropped Hub transfer raises httpx's or Xet's errors, which are no `OSError`.
+        raise (Unavailable if _http_status(error) == 404 else InputError)(
             f"Could not download {what}: {error}\n"
             "To use a local folder, fill it on a connected machine and point to it here:\n"
             f"    lm-eval-ext fetch {benchmark} --to DIR\n"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.download import retried
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def model_folder(model: HubModel, data_folder: Path | None = None) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        paths = [hf_hub_download(model.repository, name, revision=model.revision) for name in model.files]
+        paths = [retried(hf_hub_download, model.repository, name, revision=model.revision) for name in model.files]
     except Exception as error:  # A dropped transfer raises the Hub's own client's errors, which are no `OSError`.
         raise InputError(
             f"Scoring needs {model.repository}, which could not be downloaded: {error}\n"

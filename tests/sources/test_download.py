@@ -5,11 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lm_eval_ext.errors import InputError
+from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.download import Pin, download
 from support.loopback import serving
 
 BODY = b"question\n" * 50_000
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr("lm_eval_ext.sources.download.RETRY_SECONDS", 0)
 
 
 def pin(address):
@@ -63,3 +68,24 @@ def test_blob_ids_are_gits():
     blob = subprocess.run(["git", "hash-object", "--stdin"], input=BODY, capture_output=True).stdout.decode().strip()
     assert Pin("", "", f"git-blob:{blob}").matches(BODY)
     assert not Pin("", "", f"git-blob:{blob}").matches(BODY[1:])
+
+
+def test_passing_failures_are_retried(tmp_path):
+    turns = [
+        lambda handler: handler.send(b"busy", 503),
+        lambda handler: handler.send(BODY[:1000], length=len(BODY)),
+        lambda handler: handler.send(b"a proxy's page"),
+        lambda handler: handler.send(BODY),
+    ]
+    with serving(lambda handler: turns.pop(0)(handler)) as address:
+        assert download(pin(address), tmp_path, "bfcl").read_bytes() == BODY
+
+
+@pytest.mark.parametrize(
+    ("status", "attempts", "kind"), [(404, 1, Unavailable), (403, 1, InputError), (429, 4, InputError)]
+)
+def test_only_a_file_that_the_server_lacks_lets_a_group_go_on(tmp_path, status, attempts, kind):
+    calls = []
+    with serving(lambda h: (calls.append(h.path), h.send(b"no", status))) as address, pytest.raises(kind) as error:
+        download(pin(address), tmp_path, "bfcl")
+    assert (len(calls), error.type) == (attempts, kind)

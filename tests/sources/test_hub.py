@@ -10,5 +10,6 @@ def test_a_dropped_transfer_gives_the_remedy(monkeypatch):
         raise RuntimeError("peer closed the connection")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", drop)
+    monkeypatch.setattr("lm_eval_ext.sources.download.RETRY_SECONDS", 0)
     with pytest.raises(InputError, match="fetch --to DIR"):
         model_folder(ENGLISH)

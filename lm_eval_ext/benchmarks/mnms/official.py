@@ -10,7 +10,7 @@ from lm_eval_ext.benchmarks.mnms.options import DEFAULT_SPLIT
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.sources.digests import digest
-from lm_eval_ext.sources.download import Pin, download, downloading, github
+from lm_eval_ext.sources.download import Pin, download, downloading, github, retried
 from lm_eval_ext.sources.files import replacing, write_text
 from lm_eval_ext.sources.records import read_json_rows
 
@@ -62,7 +62,9 @@ def download_splits(folder: Path) -> None:
     from huggingface_hub import snapshot_download
 
     with downloading("mnms", f"the data set {DATASET}"):
-        snapshot = Path(snapshot_download(DATASET, repo_type="dataset", revision=REVISION, allow_patterns="*.json"))
+        snapshot = Path(
+            retried(snapshot_download, DATASET, repo_type="dataset", revision=REVISION, allow_patterns="*.json")
+        )
         if not (snapshot / f"{DEFAULT_SPLIT}.json").is_file():
             raise OSError(f"{DEFAULT_SPLIT}.json did not arrive")
     digests = {path.name: _digest(_copy(path, folder)) for path in sorted(snapshot.glob("*.json"))}
@@ -75,7 +77,7 @@ def download_gold_results(folder: Path) -> Path:
     from huggingface_hub import hf_hub_download
 
     with downloading("mnms", f"{GOLD_RESULTS} of the data set {RESULTS_DATASET}"):
-        return _copy(Path(hf_hub_download(RESULTS_DATASET, GOLD_RESULTS, repo_type="dataset")), folder)
+        return _copy(Path(retried(hf_hub_download, RESULTS_DATASET, GOLD_RESULTS, repo_type="dataset")), folder)
 
 
 def fetch(folder: Path) -> None:

@@ -9,7 +9,7 @@ from lm_eval_ext.benchmarks.reform.datasets import Dataset, all_datasets
 from lm_eval_ext.benchmarks.reform.wording import official
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.logs import log
-from lm_eval_ext.sources.download import download, downloading
+from lm_eval_ext.sources.download import download, downloading, retried
 from lm_eval_ext.sources.files import read_text, write_text
 from lm_eval_ext.sources.source import Source, official_folder
 
@@ -72,7 +72,8 @@ def _download(name: str, folder: Path, again: bool = False) -> Path:
 
         log.info("Downloading %s from %s", name, REPOSITORY)
         with downloading("reform", f"{name} of {REPOSITORY}"):
-            hf_hub_download(
+            retried(
+                hf_hub_download,
                 REPOSITORY,
                 f"{DATA}/{name}",
                 repo_type="dataset",
@@ -91,10 +92,17 @@ def fetch(folder: Path) -> None:
     fetched = _fetched(folder)
     # Outside the cache, a file that the receipt does not list may come from anywhere, so it is downloaded again.
     foreign = folder != official_folder("reform")
+    absent = []
     for name in dict.fromkeys(name for dataset in all_datasets().values() for name in dataset.files):
         target = folder / DATA / name
         present = target.is_file()
         if present and fetched.get(name) == file_hash(target):
             continue
-        fetched[name] = file_hash(_download(name, folder, again=present and (foreign or name in fetched)))
+        try:
+            fetched[name] = file_hash(_download(name, folder, again=present and (foreign or name in fetched)))
+        except Unavailable as reason:
+            absent.append(reason)
+            continue
         write_text(folder / RECEIPT, msgspec.json.encode(FetchReceipt(RECEIPT_FORMAT, REVISION, fetched)).decode())
+    if absent:
+        raise InputError(f"{len(absent)} of the files are not on the Hub, and the rest are stored. {absent[0]}")

@@ -6,12 +6,13 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+import httpx
 import huggingface_hub.constants
 import pytest
 
 from lm_eval_ext.benchmarks.reform import folder as folders
 from lm_eval_ext.benchmarks.reform.wording import official
-from lm_eval_ext.errors import InputError
+from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.download import Pin
 from support.reform import data_file, editing, load_task
@@ -32,6 +33,7 @@ def hub(folder, monkeypatch):
             found = self.path == "/wording.py" or path.is_file()
             body = path.read_bytes() if path.is_file() else WORDING * found
             self.send_response(200 if found else 404)
+            self.send_header("X-Error-Code", "" if found else "EntryNotFound")
             self.send_header("Content-Length", str(len(body)))
             self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
             self.send_header("X-Repo-Commit", folders.REVISION.ljust(40, "0"))
@@ -89,3 +91,29 @@ def test_a_fetched_folder_is_official_when_moved_until_it_is_edited(hub, tmp_pat
     folders.fetch(moved)
     assert hub[65:] == ["huggingface_data/CIFAR10/cifar10_test_10p.json"]
     assert load_task("cifar10", moved).provenance == provenance
+
+
+@pytest.mark.parametrize("drops", [2, 4])
+def test_a_dropped_transfer_is_retried_and_then_says_how_to_go_on(hub, monkeypatch, drops):
+    real, errors = huggingface_hub.hf_hub_download, [httpx.RemoteProtocolError("peer closed connection")] * drops
+
+    def dropping(*arguments, **options):
+        if errors:
+            raise errors.pop()
+        return real(*arguments, **options)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", dropping)
+    monkeypatch.setattr("lm_eval_ext.sources.download.RETRY_SECONDS", 0)
+    if drops == 4:
+        with pytest.raises(InputError, match=r"(?s)peer closed connection.*lm-eval-ext fetch reform --to DIR"):
+            load_task("cifar10", None)
+    assert len(load_task("cifar10", None).items) == 3
+
+
+def test_a_file_that_the_hub_lacks_stops_neither_a_group_nor_the_rest_of_a_fetch(hub, folder, tmp_path):
+    data_file(folder, "a_okvqa").unlink()
+    with pytest.raises(Unavailable):
+        load_task("a_okvqa", None)
+    with pytest.raises(InputError, match="1 of the files are not on the Hub"):
+        folders.fetch(tmp_path / "fetched")
+    assert len(hub) == 64

@@ -32,6 +32,9 @@ BACKOFF_SECONDS = 1.0
 MAX_FAILURES, REST_SECONDS = 3, 300
 # These statuses mean that the service works but refuses the plan's arguments.
 PLAN_FAULTS = (400, 413, 414, 422)
+USER_AGENT = f"lm-eval-ext/{__version__} ({{}})"
+# Wikimedia throttles clients whose User-Agent gives no way to reach their operator.
+CONTACT = "LM_EVAL_EXT_CONTACT"
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,9 @@ class Services:
             if not url.startswith(("http://", "https://")):
                 raise InputError(f"The address of '{name}' must start with http:// or https://.")
         self.urls = {name: endpoints.get(name, service.url).rstrip("/") for name, service in SERVICES.items()}
+        self.contact = os.environ.get(CONTACT, "").strip()
+        if not (self.contact.isascii() and self.contact.isprintable()):
+            raise InputError(f"{CONTACT} must be an e-mail address or a URL, on one line and in ASCII.")
         self.cache = cache
         self.failures: dict[str, list[str]] = {name: [] for name in SERVICES}
         self.last_call = dict.fromkeys(SERVICES, -float("inf"))
@@ -75,7 +81,7 @@ class Services:
             respect_retry_after_header=False,  # A spent monthly quota asks for days.
         )
         self.session = requests.Session()
-        self.session.headers["User-Agent"] = f"lm-eval-ext/{__version__} (m&ms benchmark)"
+        self.session.headers["User-Agent"] = USER_AGENT.format("m&ms benchmark")
         for scheme in ("http://", "https://"):
             self.session.mount(scheme, HTTPAdapter(max_retries=retry))
 
@@ -131,11 +137,13 @@ class Services:
             raise Outage(f"the service {name} answered in an unknown form") from None
 
     def _credentials(self, name: str, key: str) -> tuple[dict[str, Any], dict[str, str]]:
-        """Returns the headers and the query parameters that carry the key."""
+        """Returns the headers and the query parameters that carry the key, or the contact address."""
         if SERVICES[name].key == "RAPID_API_KEY":
             return {"X-RapidAPI-Key": key, "X-RapidAPI-Host": urlsplit(self.urls[name]).hostname}, {}
         if name == "openai":
             return {"Authorization": f"Bearer {key}"}, {}
+        if name == "wikipedia" and self.contact:
+            return {"User-Agent": USER_AGENT.format(self.contact)}, {}
         return {}, {"apikey": key} if key else {}
 
 

@@ -57,6 +57,7 @@ class Handler(BaseHTTPRequestHandler):
         _, service, path = url.path.split("/", 2)
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
         self.server.calls.append(service)
+        self.server.agents[service] = self.headers["User-Agent"]
         fault = self.server.faults.pop(0) if self.server.faults else None
         if fault == "hang":
             self.server.over.wait(5)
@@ -80,7 +81,7 @@ def server(monkeypatch):
     for name in ("RAPID_API_KEY", "OMDB_API_KEY", "OPENAI_API_KEY"):
         monkeypatch.setenv(name, KEY)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.faults, server.over = [], [], threading.Event()
+        server.calls, server.faults, server.agents, server.over = [], [], {}, threading.Event()
         server.endpoints = {name: f"http://127.0.0.1:{server.server_port}/{name}" for name in services.SERVICES}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -203,3 +204,13 @@ def test_scoring_again_never_falls_back_to_a_public_address_or_hub_model(server,
     with pytest.raises(InputError, match=f"`{option}` again"):
         score_saved("mnms_json", saved)
     assert score_saved("mnms_json", saved, own)["results"] == results["results"]
+
+
+def test_only_wikimedia_is_given_the_users_contact_address(server, monkeypatch):
+    monkeypatch.setenv("LM_EVAL_EXT_CONTACT", "team@example.org")
+    assert [executor(server).run(plan, "json").error for plan in (WREN, YEAR)] == [None, None]
+    assert server.agents["wikipedia"].endswith(" (team@example.org)")
+    assert "example.org" not in server.agents["numbers"]
+    monkeypatch.setenv("LM_EVAL_EXT_CONTACT", "two\nlines")
+    with pytest.raises(InputError, match="LM_EVAL_EXT_CONTACT must be"):
+        executor(server)

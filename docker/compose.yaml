@@ -9,7 +9,7 @@ x-gaudi: &gaudi
       GAUDI_VERSION: ${GAUDI_VERSION:-1.23.0}
       TORCH_VERSION: ${TORCH_VERSION:-2.9.0}
       DEEPSPEED_VERSION: ${DEEPSPEED_VERSION:-1.23.0}
-      EXTRAS: ${EXTRAS:-ja}
+      EXTRAS: ${EXTRAS:-}
   runtime: habana
   ipc: host
   network_mode: host

@@ -5,4 +5,3 @@ dataset_kwargs:
   name: skill4
 metadata:
   description: Multilingual abilities, as the mean of its tasks
-  needs: ["extra:ja"]

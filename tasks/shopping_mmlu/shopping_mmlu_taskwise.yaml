@@ -3,7 +3,6 @@ task: shopping_mmlu_taskwise
 dataset_name: shopping_mmlu_taskwise
 metadata:
   description: The unweighted mean of every task file in the data
-  needs: ["extra:ja"]
   fields:
     question: The question, in multiple-choice files only
     choices: The options, in multiple-choice files only

@@ -30,7 +30,7 @@ from lm_eval_ext.benchmarks.shopping_mmlu.prompts import PromptFormat
 from lm_eval_ext.benchmarks.shopping_mmlu.scoring import EMBEDDERS, ItemScore, ScoringMode, score_replies
 from lm_eval_ext.benchmarks.shopping_mmlu.upstream import DataFiles, find_data
 from lm_eval_ext.benchmarks.shopping_mmlu.wording import OWN, read_wording
-from lm_eval_ext.errors import InputError, Unavailable, require
+from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.logs import log
 from lm_eval_ext.metrics.entities import pooled_f1
 from lm_eval_ext.sources.digests import digest
@@ -182,8 +182,6 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
 
     def _check_scorers(self, items: Sequence[ShoppingItem]) -> None:
         metrics = {item.metric for item in items}
-        for module in ("MeCab", "ipadic") if "jp-bleu" in metrics else ():
-            require(module, "ja", "Japanese BLEU")
         for metric in metrics & EMBEDDERS.keys():
             model_folder(EMBEDDERS[metric], self.root)
 

@@ -137,11 +137,12 @@ def test_a_bad_row_is_named_before_the_model_loads(evaluate, tmp_path, row, mess
         evaluate("no-such-model", "shopping_mmlu_skill1", metadata=skill_folder(tmp_path, ROW, row))
 
 
-def test_a_missing_extra_is_named_before_the_model_loads(evaluate, tmp_path, monkeypatch):
-    monkeypatch.setattr("lm_eval_ext.errors.find_spec", lambda module: None)
-    options = skill_folder(tmp_path, {**ROW, "metric": "jp-bleu", "output_field": "赤いシャツ"})
-    with pytest.raises(InputError, match=r"pip install '\.\[ja\]'"):
-        evaluate("no-such-model", "shopping_mmlu_skill1", metadata=options)
+def test_japanese_is_scored_with_no_extra(evaluate, tmp_path):
+    gold = "この赤いシャツは綿でできています"
+    options = skill_folder(tmp_path, {**ROW, "task_type": "generation", "metric": "jp-bleu", "output_field": gold})
+    results = evaluate(ScriptedLM(lambda _: gold[2:]), "shopping_mmlu_skill1", metadata=options)
+    assert 0.5 < results["results"]["shopping_mmlu_skill1"]["score,none"] < 1
+    assert not any(definition.metadata.needs for definition in catalog.tasks_of("shopping_mmlu").values())
 
 
 def test_each_kind_of_question_gets_upstreams_token_limit():

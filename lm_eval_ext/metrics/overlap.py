@@ -5,13 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+# The time that ROUGE-L takes grows with the product of the lengths, so it reads no more of a text than this.
+MAX_ROUGE_CHARACTERS = 100_000
+
 
 def rouge_l(reply: str, gold: str, tokenize: Callable[[str], list[str]] | None = None) -> float:
     """Returns the ROUGE-L F-measure, as `rouge_score` computes it.
 
     The default tokenizer stems words, and keeps only ASCII letters and digits.
     """
-    reply_words, gold_words = map(tokenize or _stemming_tokenizer().tokenize, (reply, gold))
+    texts = reply[:MAX_ROUGE_CHARACTERS], gold[:MAX_ROUGE_CHARACTERS]
+    reply_words, gold_words = map(tokenize or _stemming_tokenizer().tokenize, texts)
     common = common_length(reply_words, gold_words)
     if not common:
         return 0.0

@@ -25,12 +25,16 @@ def read_text(path: Readable) -> str:
         if size > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB. Split it.")
         data = path.read_bytes()
-        return data.decode(json.detect_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise InputError(f"{path}, line {line}: this is a NUL character, so the file is damaged or is not text.")
+    return text
 
 
 def mentions(path: Path, word: str) -> bool:

@@ -84,3 +84,40 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
         partial.write_text("half")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+READERS = {"csv": lambda path: read_csv_rows(path, ["question", "answer"]), "json": read_json_rows}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("start", [b"", b"question,answer\n"])
+def test_a_file_of_nuls_is_refused(tmp_path, reader, start):
+    (tmp_path / "t").write_bytes(start + bytes(2**20))
+    with pytest.raises(InputError, match="this is a NUL character"):
+        READERS[reader](tmp_path / "t")
+
+
+def test_a_table_may_be_as_wide_as_a_spreadsheet_and_no_wider(tmp_path):
+    def read(columns):
+        (tmp_path / "t").write_text(",".join([*map(str, range(columns - 2)), "question", "answer\n"]) * 2 + "x\n")
+        return READERS["csv"](tmp_path / "t")
+
+    assert [row.fields for row in read(16_384)] == [{"0": "x"}]
+    with pytest.raises(InputError, match="more than 16,384 columns"):
+        read(60_000)
+
+
+@pytest.mark.parametrize(
+    ("reader", "text"),
+    [
+        ("csv", "question,answer\na,b\n" + ",\n" * 99),
+        ("csv", "\n" * 100 + "question,answer\n"),
+        ("json", "{}\n" * 101),
+    ],
+    ids=["below the header", "above the header", "json"],
+)
+def test_empty_rows_count_towards_the_limit(tmp_path, monkeypatch, reader, text):
+    monkeypatch.setattr("lm_eval_ext.sources.records.MAX_ROWS", 100)
+    (tmp_path / "t").write_text(text)
+    with pytest.raises(InputError, match="more than 100 rows"):
+        READERS[reader](tmp_path / "t")

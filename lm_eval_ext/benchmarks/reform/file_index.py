@@ -112,7 +112,10 @@ def _scan(file: Path, path: Path) -> FileIndex:
 
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         position = 0
-        while (key := _IMAGE_KEY.search(data, position)) and (end := data.find(b'"', key.end()) + 1):
+        # The search stops where `keep` would refuse the file in any case.
+        while (key := _IMAGE_KEY.search(data, position, copied + MAX_INDEX_BYTES)) and (
+            end := data.find(b'"', key.end()) + 1
+        ):
             start, position = key.end() - 1, end
             if end - start > MAX_IMAGE_BYTES:
                 raise InputError(f"{path} holds an image larger than the limit of {MAX_IMAGE_BYTES // 2**20} MiB.")

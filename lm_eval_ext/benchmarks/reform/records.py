@@ -11,7 +11,7 @@ import msgspec
 
 from lm_eval_ext.benchmarks.reform.file_index import FileIndex, read_file_index
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.records import Row, json_rows
+from lm_eval_ext.sources.records import Row, check_row_count, json_rows
 
 T = TypeVar("T")
 
@@ -30,8 +30,7 @@ class DataRecord(Row):
         expected = list(dict.fromkeys(names))
         if missing := [name for name in expected if name not in self]:
             raise self.error(
-                f"the field '{missing[0]}' is missing. Expected: {', '.join(expected)}. "
-                f"Found: {', '.join(self.fields) or 'none'}."
+                f"the field '{missing[0]}' is missing. Expected: {', '.join(expected)}. Found: {self.field_names}."
             )
 
     def typed(self, name: str, kind: Any, described: str) -> Any:
@@ -74,9 +73,11 @@ class DataRecord(Row):
 
     def children(self, name: str, noun: str) -> list["DataRecord"]:
         within = f"{self.where}, " if self.where else ""
+        objects = self.typed(name, list[dict], "a list of objects")
+        check_row_count(len(objects), self.path)
         return [
             DataRecord(self.path, self.line, fields, f"{within}{noun} {number}")
-            for number, fields in enumerate(self.typed(name, list[dict], "a list of objects"), 1)
+            for number, fields in enumerate(objects, 1)
         ]
 
 

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, TypeAlias
 
 from lm_eval_ext.errors import InputError, require
-from lm_eval_ext.metrics.overlap import common_length
+from lm_eval_ext.metrics.overlap import MAX_ROUGE_CHARACTERS, common_length
 
 # A caption and its references.
 Pair: TypeAlias = tuple[str, Sequence[str]]
@@ -71,7 +71,7 @@ def bleu(pairs: Sequence[Pair]) -> list[float]:
 
 def rouge_l(caption: str, references: Sequence[str]) -> float:
     """Returns ROUGE-L from the best precision and the best recall, which may come from different references."""
-    ours, others = caption.split(" "), [text.split(" ") for text in references]
+    ours, *others = (text[:MAX_ROUGE_CHARACTERS].split(" ") for text in (caption, *references))
     common = [common_length(ours, theirs) for theirs in others]
     precision = max(common) / len(ours)
     recall = max(length / len(theirs) for length, theirs in zip(common, others, strict=True))

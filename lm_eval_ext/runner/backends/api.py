@@ -1,41 +1,80 @@
 """The back end for lm-eval's API models. It reads each response itself, as lm-eval drops errors and tool calls."""
 
+import copy
 import json
+import logging
 import re
 import threading
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any, cast
 
 import requests as http
 from lm_eval.models.api_models import JsonChatStr
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
-from lm_eval_ext.api import Message, ToolCall
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.runner.backends import is_a
+from lm_eval_ext.logs import log
+from lm_eval_ext.runner.backends import api_probes, is_a
+from lm_eval_ext.runner.backends.api_errors import ApiError, Fault, Turnstile, with_retries
+from lm_eval_ext.runner.backends.api_messages import for_wire, provider_field_names
+from lm_eval_ext.runner.backends.api_responses import read_response
+from lm_eval_ext.runner.backends.constraints import json_schema, lark_grammar, unconstrained
 from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
 from lm_eval_ext.runner.backends.threaded import ThreadedBackend
 from lm_eval_ext.runner.chat import images
 from lm_eval_ext.runner.redaction import keys_in, log_without_keys, redact, without_keys
 
-# How OpenAI, Anthropic, vLLM, SGLang, TGI and llama.cpp word a prompt that is beyond the context.
-_OVERFLOW = re.compile(r"context.(length|size|window)|maximum model length|prompt is too long|`inputs` tokens", re.I)
+Payload = dict[str, Any]
+
 # Where the limit on new tokens may be all that is too large, it is halved down to this.
 FEWEST_NEW_TOKENS = 16
-_TRANSIENT_STATUSES = (408, 409, 429)
+# A run stops once this many requests have been refused and none answered.
+MAX_REFUSALS_AT_START = 32
+SAMPLING = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty")
+# A request can do without these if the server refuses them. `max_tokens` then goes under its newer name.
+_DISPENSABLE = (*SAMPLING, "seed", "stop", "stop_sequences", "skip_special_tokens", "max_tokens")
+# How vLLM, SGLang and llama.cpp take a Lark grammar.
+_GRAMMAR_FIELDS: tuple[Callable[[str], Payload], ...] = (
+    lambda grammar: {"structured_outputs": {"grammar": grammar}},
+    lambda grammar: {"ebnf": grammar},
+    lambda grammar: {"grammar": grammar},
+)
+_THINKING_TOKEN = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
 
 
-class ApiError(Exception):
-    def __init__(self, body: str, status: int | None = None) -> None:
-        super().__init__(body if status is None else f"HTTP {status}: {body}")
-        self.overflow = status not in _TRANSIENT_STATUSES and bool(_OVERFLOW.search(body))
-        self.is_transient = not self.overflow and (status is None or status >= 500 or status in _TRANSIENT_STATUSES)
+class ProbedFlag:
+    """A flag that runs its probe when it is first tested, so that a run which never tests it sends no probe."""
+
+    def __init__(self, probe: Callable[[], bool]) -> None:
+        self._probe = cache(probe)
+
+    def __bool__(self) -> bool:
+        return self._probe()
 
 
 class ApiBackend(ThreadedBackend):
+    # The logger on which lm-eval reports a failed request.
+    LOGGER = "lm_eval.models.api_models"
+    GRAMMAR_FIELDS = _GRAMMAR_FIELDS
+
     def __init__(self, lm: Any, chat: bool) -> None:
         super().__init__(lm, max(lm._concurrent, 1) * lm._batch_size)
         self.chat = self.supports_images = chat
+        self.supports_grammar = cast(bool, ProbedFlag(self._find_grammar_field))
+        self._grammar_field = _GRAMMAR_FIELDS[0]
+        self._turnstile = Turnstile()
+        # The threads share what follows, under this lock.
+        self._lock = threading.Lock()
+        # The fields that the server has refused by name, which no later request carries.
+        self._unwanted: frozenset[str] = frozenset()
+        self._dropped: set[str] = set()
+        self._sent: dict[str, set[Any]] = defaultdict(set)
+        # For each combination of features, a request that the server has answered.
+        self._answered: dict[tuple[bool, ...], Request] = {}
+        self._refusals = 0
 
     @property
     def name(self) -> str:
@@ -44,94 +83,265 @@ class ApiBackend(ThreadedBackend):
     def identity(self) -> Any:
         return [self.name, self.lm.base_url, self.lm._seed]
 
+    def describe(self) -> dict[str, Any]:
+        """Adds the sampling settings of the requests that were answered so far, and the fields that were left out."""
+        with self._lock:
+            sent = {name: sorted(values) for name, values in self._sent.items()}
+            own = {"sent": sent, "dropped": sorted(self._dropped)}
+        tokenizer = getattr(self.tokenizer, "name_or_path", None) or self.lm.tokenizer_backend
+        return {**super().describe(), "tokenizer": "server" if self.chat else tokenizer or "server", **own}
+
     def complete(self, requests: Sequence[Request], on_finish: OnFinish, more: MoreRequests = list) -> None:
-        # lm-eval logs the body of an error, and some servers repeat the key in it.
-        with log_without_keys("lm_eval.models.api_models", self._keys):
-            try:
-                super().complete(requests, on_finish, more)
-            except ApiError as error:
-                cause = without_keys(str(error), self._keys())
-                raise InputError(f"The API at {redact(self.lm.base_url)} failed. {cause}") from None
+        with self._reporting():
+            super().complete(requests, on_finish, more)
 
     def answer(self, request: Request, stopping: threading.Event) -> Completion:
         if request.continuation is not None:
-            raise InputError("An API model cannot score likelihoods for this task. Use --model gaudi_hf.")
-        retrying = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_transient),
-            stop=stop_after_attempt(self.lm.max_retries),
-            wait=wait_exponential(multiplier=0.5, max=10),
-            reraise=True,
+            raise InputError("An API model cannot score likelihoods for this task. Use --model gaudi_hf or vllm.")
+        features = api_probes.features(request)
+        outcome = self._answer_or_refusal(
+            request, lambda: self._answered.get(features) or api_probes.harmless_like(request), stopping
         )
-        limit = request.settings["max_gen_toks"]
+        with self._lock:
+            if isinstance(outcome, Completion):
+                if outcome.text or outcome.tool_calls:
+                    self._answered.setdefault(features, request)
+                return outcome
+            self._refusals += 1
+            if self._refusals >= MAX_REFUSALS_AT_START and not self._answered:
+                raise outcome
+        return Completion(refusal=without_keys(str(outcome), self._keys()))
+
+    def check_tools(self) -> None:
+        """Raises `InputError` if the server keeps tools from its model. Without a chat API, they are in the prompt."""
+        if not self.chat:
+            return
+        with self._reporting(quiet=True):
+            try:
+                arrive = api_probes.tools_arrive(lambda probe: self._adapted_answer(probe, threading.Event()))
+            except ApiError as error:
+                if error.fault not in (Fault.SERVER, Fault.NO_CONNECTION):
+                    raise
+                arrive = None  # If the fault lasts, the run's first request reports it.
+        if arrive is False:
+            raise InputError(
+                f"The API at {self._address} ignores tools: its prompt is no longer with a tool than without. Serve "
+                "the model with a chat template that shows tools, or run the tasks that have no _fc in their names."
+            )
+        if arrive is None:
+            log.warning(
+                "The API at %s did not call a test tool, and gave no token counts that show whether its model sees "
+                "tools. If it ignores them, every reply counts as an abstention.",
+                self._address,
+            )
+
+    def takes_json_schema(self) -> bool:
+        """Finds out by a probe. Many servers that take no grammar still take a schema."""
+        reply = self._probe(api_probes.schema_probe(self.chat))
+        # A chat model may use up the probe's tokens in thinking, so there it is enough that the server accepts.
+        return reply is not None and (self.chat or reply.text.lstrip().startswith("{"))
+
+    def _find_grammar_field(self) -> bool:
+        for field in self.GRAMMAR_FIELDS:
+            self._grammar_field = field
+            reply = self._probe(api_probes.grammar_probe(self.chat))
+            if reply and api_probes.obeyed_grammar(reply):
+                return True
+        log.warning(
+            "The API at %s takes no Lark grammar. Start vLLM with --structured-outputs-config.backend guidance, or "
+            "SGLang with --grammar-backend llguidance.",
+            self._address,
+        )
+        return False
+
+    def _probe(self, request: Request) -> Completion | None:
+        """Returns the reply to a constrained request, or None if the server answers only without the constraint."""
+        control = replace(request, settings=unconstrained(request.settings))
+        with self._reporting(quiet=True):
+            outcome = self._answer_or_refusal(request, lambda: control, threading.Event())
+        return outcome if isinstance(outcome, Completion) else None
+
+    def _answer_or_refusal(
+        self, request: Request, control: Callable[[], Request], stopping: threading.Event
+    ) -> Completion | ApiError:
+        """Returns an error that is this request's own, which shows in that the server still answers `control`.
+
+        Any other error is raised.
+        """
+        confirmed = False
         while True:
             try:
-                return retrying(self._post, request, limit)
+                return self._adapted_answer(request, stopping)
             except ApiError as error:
-                if not error.overflow:
+                if error.fault not in (Fault.BAD_REQUEST, Fault.SERVER, Fault.CROWDED):
                     raise
-                if limit <= FEWEST_NEW_TOKENS:
-                    return TOO_LONG
-                limit //= 2
+                self._adapted_answer(control(), stopping)
+                # An outage may have ended just before the control was sent.
+                if confirmed:
+                    return error
+                confirmed = True
 
-    def _post(self, request: Request, limit: int) -> Completion:
-        settings = {**request.settings, "max_gen_toks": limit}
+    def _adapted_answer(self, request: Request, stopping: threading.Event) -> Completion:
+        """Sends a request, and sends it again with fewer new tokens or fields for as long as that may help."""
+        limit, unwanted = request.settings["max_gen_toks"], self._unwanted | self._unsupported(request)
+        own_fields, withheld = provider_field_names(request), frozenset[str]()
+        while True:
+            payload = self._payload(request, limit, unwanted | withheld)
+            try:
+                completion = self._retried(payload, stopping)
+            except ApiError as error:
+                if error.fault is Fault.OUT_OF_TOKENS:
+                    return Completion(cut_off=True)
+                if error.fault is Fault.MALFORMED_CALL:
+                    return Completion(malformed_call=True)
+                if error.fault is Fault.OVERFLOW:
+                    if limit <= FEWEST_NEW_TOKENS:
+                        return TOO_LONG
+                    limit //= 2
+                    continue
+                carried = own_fields - unwanted - withheld
+                if error.fault is not Fault.BAD_REQUEST:
+                    raise
+                if name := _first_named(error, (payload.keys() & _DISPENSABLE | carried) - unwanted):
+                    unwanted |= {name}
+                elif carried:
+                    withheld = carried
+                else:
+                    raise
+            else:
+                self._note(payload, unwanted, withheld)
+                completion = completion if request.tools else replace(completion, provider_fields={})
+                return _stopped(completion, request, payload)
+
+    def _retried(self, payload: Payload, stopping: threading.Event) -> Completion:
+        admitted = self._turnstile.together
+
+        def send() -> Completion:
+            nonlocal admitted
+            try:
+                with admitted():
+                    return read_response(self._post(payload))
+            except ApiError as error:
+                if error.fault is Fault.CROWDED:
+                    admitted = self._turnstile.alone
+                raise
+
+        return with_retries(send, self.lm.max_retries, stopping)
+
+    def _post(self, payload: Payload) -> Any:
+        # The model's class knows its address and headers, and a user's subclass may sign requests.
+        lm = copy.copy(self.lm)
+        lm._create_payload = lambda *_, **__: copy.deepcopy(payload)
+        try:
+            return lm.model_call(messages=[JsonChatStr("[]") if self.chat else " "], generate=True, gen_kwargs={})
+        except http.HTTPError as error:
+            raise ApiError(error.response.text, error.response.status_code, error.response.headers) from None
+        except OSError as error:
+            raise ApiError(str(error), None) from None
+
+    def _payload(self, request: Request, limit: int, omitted: Collection[str]) -> Payload:
+        """Returns the body to send, without the fields in `omitted`."""
+        settings = {**unconstrained(request.settings), "until": list(request.settings["until"]), "max_gen_toks": limit}
         if not settings["until"] and not self.lm.eos_string:
-            # lm-eval would send an empty list, or Anthropic a list of one null, and servers refuse those.
-            name, nothing = ("stop_sequences", ()) if is_a(self.lm, "AnthropicChat") else ("stop", None)
-            settings[name] = nothing
+            settings["stop"] = None  # lm-eval would send an empty list, which some servers refuse.
         if self.chat:
             messages = images.for_api(request.context, [image.load() for image in request.images])
-            sent = JsonChatStr(json.dumps([_for_wire(message) for message in messages]))
+            sent = [for_wire(message, omitted) for message in messages]
             settings |= {"tools": list(request.tools)} if request.tools else {}
         else:
-            sent = self._encoded(request.context) if self.lm.tokenized_requests else request.context
-            settings |= {"skip_special_tokens": False} if request.tools else {}
+            sent = self.lm.create_message(
+                [self._encoded(request.context) if self.lm.tokenized_requests else request.context]
+            )
+            settings |= {"skip_special_tokens": False} if request.tools or self._thinks_in_special_tokens else {}
+        payload = self._build(sent, settings | self._constraint(request.settings), request.seed)
+        if "max_tokens" in omitted and "max_tokens" in payload:
+            payload["max_completion_tokens"] = payload["max_tokens"]
+        return {name: value for name, value in payload.items() if name not in omitted}
+
+    def _build(self, sent: Any, settings: dict[str, Any], seed: int | None) -> Payload:
+        lm = copy.copy(self.lm)
+        if is_a(lm, "OpenAIChatCompletion"):
+            lm.model = ""  # lm-eval would replace the temperature for any name with a 5, o1, o3 or o4 in it.
+        seed = lm._seed if seed is None else seed
+        payload = lm._create_payload(sent, generate=True, gen_kwargs=settings, seed=seed, eos=self.lm.eos_string)
+        return payload | ({"model": self.lm.model} if payload.get("model") == "" else {})
+
+    def _constraint(self, settings: Mapping[str, Any]) -> Payload:
+        if (schema := json_schema(settings)) is None:
+            return self._grammar_field(grammar) if (grammar := lark_grammar(settings)) else {}
+        if is_a(self.lm, "SGLANGGENERATEAPI"):
+            return {"json_schema": json.dumps(schema)}
+        named = {"name": "review", "strict": True, "schema": schema}
+        return {"response_format": {"type": "json_schema", "json_schema": named}}
+
+    def _unsupported(self, request: Request) -> frozenset[str]:
+        """Returns the fields of this request that the model is known not to take."""
+        return frozenset()
+
+    def _note(self, payload: Payload, unwanted: frozenset[str], withheld: frozenset[str]) -> None:
+        """Records what a request that succeeded did and did not carry."""
+        sampling = payload.get("sampling_params", payload)
+        with self._lock:
+            if new := (unwanted | withheld) - self._dropped - {"max_tokens"}:
+                log.warning("The API does not take %s, so requests go without.", " or ".join(sorted(new)))
+            self._dropped |= new
+            self._unwanted |= unwanted
+            for name in SAMPLING:
+                if isinstance(sampling.get(name), int | float):
+                    self._sent[name].add(sampling[name])
+
+    @contextmanager
+    def _reporting(self, quiet: bool = False) -> Iterator[None]:
+        """Turns an API's error into a message without keys. With `quiet`, lm-eval logs no failure of this thread."""
+        logger, thread = logging.getLogger(self.LOGGER), threading.get_ident()
+
+        def is_shown(record: logging.LogRecord) -> bool:
+            return not quiet or record.thread != thread
+
+        logger.addFilter(is_shown)
         try:
-            body = self.lm.model_call(messages=[sent], generate=True, gen_kwargs=settings)
-        except http.HTTPError as error:
-            raise ApiError(error.response.text[:1000], error.response.status_code) from None
-        except OSError as error:
-            raise ApiError(str(error)) from None
-        try:
-            return _read(body)
-        except (LookupError, TypeError, AttributeError):
-            raise ApiError(f"Its answer holds no reply: {json.dumps(body, default=str)[:1000]}") from None
+            # lm-eval logs the body of an error, and some servers repeat the key in it.
+            with log_without_keys(self.LOGGER, self._keys):
+                yield
+        except ApiError as error:
+            raise InputError(f"The API at {self._address} failed. {without_keys(str(error), self._keys())}") from None
+        finally:
+            logger.removeFilter(is_shown)
 
     def _encoded(self, text: str) -> Any:
         opened = text.startswith(getattr(self.tokenizer, "bos_token", None) or "\0")
         return self.tokenizer.encode(text, add_special_tokens=False) if opened else self.lm.tok_encode(text)
 
     def _keys(self) -> set[str]:
-        return keys_in(dict(self.lm.header), secret=True)
+        return keys_in(
+            {name: value for name, value in self.lm.header.items() if "version" not in name.lower()}, secret=True
+        )
+
+    @property
+    def _address(self) -> str:
+        return redact(self.lm.base_url or self.name)
+
+    @cached_property
+    def _thinks_in_special_tokens(self) -> bool:
+        added = getattr(self.tokenizer, "added_tokens_decoder", {}).values()
+        return any(token.special and _THINKING_TOKEN.search(token.content) for token in added)
 
 
-def _for_wire(message: Message) -> Message:
-    def encoded(call: Mapping[str, Any]) -> dict[str, Any]:
-        arguments = call["function"]["arguments"]
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        return {**call, "function": {**call["function"], "arguments": text}}
+def _first_named(error: ApiError, names: Collection[str]) -> str | None:
+    """Returns the field that an error names first. Those after it may only be quoted from the request."""
+    words = (
+        "stop" if word == "stop_sequences" and "stop" in names else word
+        for word in re.findall(r"\w+", str(error).lower())
+    )
+    replaced = "max_completion_tokens" in str(error)
+    return next((word for word in words if word in names and (word != "max_tokens" or replaced)), None)
 
-    return {**message, "tool_calls": list(map(encoded, message["tool_calls"]))} if "tool_calls" in message else message
 
-
-def _read(body: Any) -> Completion:
-    if body.get("type") == "message":  # Anthropic's shape.
-        text = "".join(block["text"] for block in body["content"] if block["type"] == "text")
-        return Completion(text, body["stop_reason"] == "max_tokens")
-    choice = body["choices"][0]
-    if body.get("error") or choice.get("error") or choice.get("finish_reason") in ("error", "abort"):
-        raise LookupError
-    cut_off = choice.get("finish_reason") in ("length", "content_filter")
-    if "message" not in choice:
-        return Completion(choice["text"] + "", cut_off)
-    message = choice["message"]
-    calls = []
-    for number, call in enumerate(message.get("tool_calls") or ()):
-        arguments = call["function"].get("arguments", "{}")
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        calls.append(ToolCall(call.get("id") or f"call_{number}", call["function"]["name"], text))
-    if not {"content", "tool_calls", "reasoning_content", "reasoning", "role"} & message.keys():
-        raise LookupError
-    thought = message.get("reasoning_content") or message.get("reasoning") or ""
-    text = (message.get("content") or message.get("refusal") or "") + ""
-    return Completion(text, cut_off, thinking=str(thought), tool_calls=tuple(calls))
+def _stopped(completion: Completion, request: Request, payload: Payload) -> Completion:
+    """Cuts a reply at the stop strings that the server was not given."""
+    fields = payload.get("sampling_params", payload)
+    given = fields.get("stop") or fields.get("stop_sequences") or ()
+    start = len(completion.text) - len(completion.text.lstrip())
+    ends = [completion.text.find(stop, start) for stop in request.settings["until"] if stop and stop not in given]
+    end = min((end for end in ends if end >= 0), default=None)
+    return completion if end is None else replace(completion, text=completion.text[:end], cut_off=False)

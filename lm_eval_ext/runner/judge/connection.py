@@ -3,26 +3,19 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
 from lm_eval_ext.api import Judge, Prompt, Reply, RunContext
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.runner.backends.api import ApiBackend
 from lm_eval_ext.runner.client import ModelClient
-from lm_eval_ext.runner.generation import GenerationConfig, configure
 from lm_eval_ext.runner.judge.model import JudgeModel
 
 Respond = Callable[[Sequence[Prompt]], Sequence[Reply]]
 
 _PROBE = Prompt([{"role": "user", "content": 'Reply with the JSON {"n": 1}'}], max_tokens=16)
-_PROBE_SCHEMA = {
-    "type": "object",
-    "properties": {"n": {"type": "integer", "minimum": 0, "maximum": 1}},
-    "required": ["n"],
-    "additionalProperties": False,
-}
 # A run checks before it loads the tested model, and again in case it was handed one.
 _checked: WeakValueDictionary[int, Judge] = WeakValueDictionary()
 
@@ -40,39 +33,13 @@ def check_judge(judge: Judge | None) -> None:
 
 
 def connect(client: ModelClient) -> tuple[RunContext, Respond]:
-    """Returns the judge's context and the function that asks it. A test request shows if it takes `response_format`."""
-
-    def in_format(prompts: Sequence[Prompt]) -> list[Reply]:
-        return client.respond([_with_response_format(prompt) for prompt in prompts])
-
-    context = client.formatter.context()
-    if context.chat_api:
-        try:
-            with _quiet():
-                in_format([replace(_PROBE, constraint={"json_schema": _PROBE_SCHEMA})])
-            return replace(context, supports_grammar=True), in_format
-        except InputError:
+    """Returns the judge's context and the function that asks it."""
+    if isinstance(client.backend, ApiBackend):
+        # A judge's constraints are all JSON schemas, which more servers take than grammars.
+        client.backend.supports_grammar = client.backend.takes_json_schema()
+        if not client.backend.supports_grammar:
             log.info("The judge's server did not take a response format, so its replies are not constrained.")
-    return context, client.respond
-
-
-def _with_response_format(prompt: Prompt) -> Prompt:
-    if not prompt.constraint:
-        return prompt
-    schema = {"name": "review", "strict": True, "schema": prompt.constraint["json_schema"]}
-    generation = {"response_format": {"type": "json_schema", "json_schema": schema}}
-    return configure(replace(prompt, constraint=None), GenerationConfig(generation))
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Silences lm-eval, which would warn of the refused test request and say that it will retry."""
-    logger = logging.getLogger("lm_eval.models.api_models")
-    was, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was
+    return client.formatter.context(), client.respond
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from lm_eval.utils import simple_parse_args_string
 
 from lm_eval_ext.api import Judge
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.runner.backends import default_batch_size
+from lm_eval_ext.runner.backends.vllm_engine import refuse_data_parallel
 from lm_eval_ext.runner.redaction import keys_in, redact, without_keys
 
 # The arguments that say which model rates. No others reach the results.
@@ -44,8 +46,12 @@ class JudgeModel:
         for name in self.arguments.keys() - known:
             if close := get_close_matches(name, known, 1, cutoff=0.8):
                 raise InputError(f"It has no argument '{name}'. Did you mean '{close[0]}'?")
-        if self.remote and not (self.arguments.get("base_url") or self._default("base_url")):
+        # litellm knows the address of each provider.
+        has_address = self._is_a("LiteLLMChatCompletion") or self.arguments.get("base_url") or self._default("base_url")
+        if self.remote and not has_address:
             raise InputError("Give its server's address as base_url=URL in judge_args.")
+        if self._is_a("VLLM"):
+            refuse_data_parallel(int(self.arguments.get("data_parallel_size", 1)))
         if self._is_a("HFLM"):
             self._check_checkpoint()
 
@@ -55,6 +61,8 @@ class JudgeModel:
         if self.remote and arguments.get("api_key"):
             # lm-eval drops this argument and reads the environment, where the tested model's key may be.
             model_class = type(model_class.__name__, (model_class,), {"api_key": str(arguments.pop("api_key"))})
+        if batch_size := default_batch_size(self.kind):
+            arguments.setdefault("batch_size", batch_size)
         if self._is_a("HFLM"):
             from lm_eval_ext.models.device import choose
 

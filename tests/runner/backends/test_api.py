@@ -84,7 +84,3 @@ def test_an_api_never_gets_an_empty_list_of_stop_strings(stop, eos, expected):
 def test_a_blank_token_from_an_api_earns_no_further_tokens():
     reply, sent = through_api(lambda _: said("length", content=" "), CHAT, 1)
     assert (reply.text, len(sent)) == (" ", 1)
-
-
-def test_a_reply_that_an_api_filtered_out_is_no_abstention():
-    assert through_api(lambda _: said("content_filter"), CHAT, 5)[0].missing

@@ -28,7 +28,8 @@ def test_every_reported_metric_is_declared(evaluate, sample):
         "bfcl_format_sensitivity",
         "mnms",
     ]
-    results = evaluate(ScriptedLM(lambda _: "1"), [*groups, "custom_judge"], limit=1)
+    metadata = {"custom": {"metric": "rouge_l"}}
+    results = evaluate(ScriptedLM(lambda _: "1"), [*groups, "custom_judge"], limit=1, metadata=metadata)
     for name in results["configs"]:
         assert results["higher_is_better"][name].keys() - {"unparsed"} <= catalog.definition(name).metrics.keys()
 

@@ -15,6 +15,7 @@ from lm_eval_ext.api.conversation import (
     together,
 )
 from lm_eval_ext.api.question_answer import Doc, QuestionAnswerTask
+from lm_eval_ext.api.rating import JudgeOptions, Review, judge_prompt, rate
 from lm_eval_ext.api.shuffle import stratified_shuffle
 from lm_eval_ext.api.task import Answer, BenchmarkTask, Judge, Provenance, RunContext, SavedAnswers, Settings, TaskSpec
 from lm_eval_ext.api.verdicts import Difference, Explanation, Scores, Step, Turn, Verdict
@@ -34,12 +35,14 @@ __all__ = [
     "Image",
     "InputError",
     "Judge",
+    "JudgeOptions",
     "Likelihood",
     "Message",
     "Prompt",
     "Provenance",
     "QuestionAnswerTask",
     "Reply",
+    "Review",
     "RunContext",
     "SavedAnswers",
     "Scores",
@@ -53,6 +56,8 @@ __all__ = [
     "ask",
     "digest",
     "drive",
+    "judge_prompt",
+    "rate",
     "read_csv_rows",
     "read_json_rows",
     "stratified_shuffle",

@@ -32,13 +32,14 @@ def main(argv: list[str]) -> None:
             rows = write_rows(Path(folder, f"{count}.json"), count)
             score = ["lm-eval-ext", "score", "custom_judge", rows]
             plain = [*score, "--option=embedder=none"]
-            metadata = json.dumps({"custom": {"data_dir": str(rows), "embedder": "none"}})
+            by_metric = "--option=metric=rouge_l"
+            metadata = json.dumps({"custom": {"data_dir": str(rows), "embedder": "none", "metric": "rouge_l"}})
             commands: dict[str, list[object]] = {
-                "score, no embedder": plain,
+                "score, no embedder": [*plain, by_metric],
                 "lm_eval, dummy model": ["lm_eval", "--model=dummy", "--tasks=custom_judge", "--metadata", metadata],
             }
             if count == min(arguments.rows):
-                commands["score"] = score
+                commands["score"] = [*score, by_metric]
             if arguments.judge:
                 judged = [*plain, f"--option=judge_args=pretrained={arguments.judge},dtype=float32"]
                 commands = {f"score, judge={kind}": [*judged, f"--option=judge={kind}"] for kind in ("gaudi_hf", "hf")}

@@ -7,7 +7,7 @@ generation_kwargs:
   max_gen_toks: 1024
 metric_list:
   - metric: score
-    description: The judge's mean rating divided by 100, or rouge_l if there is no judge
+    description: The judge's mean rating divided by 100, or else the metric that the option metric names
   - metric: exact_match
     description: The share of answers that equal the reference, apart from letter case, spacing and a closing full stop
   - metric: rouge_l
@@ -24,3 +24,5 @@ metadata:
     instruction: The task
     input: The text that the task applies to, which may be empty
     output: The reference answer
+    system: The system prompt, which may be empty
+    category: A label that gets its own row in the table, and may be empty

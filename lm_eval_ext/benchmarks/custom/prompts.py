@@ -1,5 +1,6 @@
 """Builds the prompts for the tested model. No function here receives the reference answer."""
 
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -37,14 +38,17 @@ def litgpt_openings() -> tuple[str, ...]:
 def prompt(question: CustomQuestion, style: PromptStyle) -> Prompt:
     """Returns the question as one user turn, or in the Alpaca layout."""
     if style == "chat":
-        return verbatim_prompt(str(question), style)
+        return verbatim_prompt(question.text, style, question.system)
     opening = (litgpt_openings() if style == "litgpt" else OWN_OPENINGS)[bool(question.input)]
     given = f"### Input:\n{question.input}\n\n" if question.input else ""
     text = f"{opening}### Instruction:\n{question.instruction}\n\n{given}### Response:\n"
     # A base model goes on to set itself another task, with or without the opening.
-    return Prompt(text, stop=["### Instruction:", f"\n\n{opening[:23]}"])
+    return replace(verbatim_prompt(text, style, question.system), stop=["### Instruction:", f"\n\n{opening[:23]}"])
 
 
-def verbatim_prompt(text: str, style: PromptStyle) -> Prompt:
+def verbatim_prompt(text: str, style: PromptStyle, system: str) -> Prompt:
     """Returns a prompt that adds no wording to the text. In the style `chat` the text is one user turn."""
-    return Prompt([{"role": "user", "content": text}] if style == "chat" else text)
+    if style != "chat":
+        return Prompt(f"{system}\n\n{text}" if system else text)
+    opening = [{"role": "system", "content": system}] if system else []
+    return Prompt([*opening, {"role": "user", "content": text}])

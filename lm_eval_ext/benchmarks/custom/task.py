@@ -1,11 +1,13 @@
 """Puts the user's questions to the model, has the judge rate the answers, and scores them."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -13,7 +15,10 @@ from lm_eval_ext.api import (
     Answer,
     BenchmarkTask,
     Conversation,
+    Explanation,
+    Prompt,
     Provenance,
+    Review,
     RunContext,
     SavedAnswers,
     Scores,
@@ -21,27 +26,28 @@ from lm_eval_ext.api import (
     TaskSpec,
     Verdict,
     ask,
+    judge_prompt,
+    rate,
+    rating,
     stratified_shuffle,
 )
-from lm_eval_ext.benchmarks.custom import prompts, rating, similarity
-from lm_eval_ext.benchmarks.custom.options import CustomOptions, PromptStyle
-from lm_eval_ext.benchmarks.custom.questions import CustomItem, find_test_set, read_items, read_responses
+from lm_eval_ext.benchmarks.custom import choices, similarity
+from lm_eval_ext.benchmarks.custom.options import CustomOptions, Metric
+from lm_eval_ext.benchmarks.custom.questions import CustomItem, Layout
+from lm_eval_ext.benchmarks.custom.tables import SUFFIXES
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.metrics.breakdown import row_names
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.hub import model_folder
+from lm_eval_ext.sources.own_file import find_own_file
 
-
-class Review(msgspec.Struct, frozen=True):
-    """The stored form of one rating."""
-
-    judge: str
-    # A digest of the judge's prompt. A rating holds only for that rubric, reference and answer.
-    asked: str
-    # The rating is None if none of the judge's replies could be read.
-    rating: float | None
-    # Every reply of the judge, in order.
-    said: list[str]
+METRICS = get_args(Metric)
+# The signature's `rated_by` has this value until the judge has rated the answers.
+NOT_RATED_YET = "not yet"
+NO_CATEGORY = "no category"
+_NOT_RATED = {"rated_by": None}
+_NEEDS_EMBEDDER = "The metric 'similarity' needs the option 'embedder' to be 'multilingual' or 'english'."
 
 
 class CustomAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -52,72 +58,117 @@ class CustomAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class CustomTask(BenchmarkTask[CustomItem]):
-    """Scores each answer by the judge's rating, or by ROUGE-L if there is no judge."""
+    """Scores an answer by the option that it chooses, or else by the judge's rating or the metric that was named."""
 
     supports_doc_to_text = True
+    # The sentences that a subclass adds to the user's questions.
+    wording: Any
 
     def __init__(self, spec: TaskSpec) -> None:
         super().__init__(spec)
-        self._path = find_test_set(spec.source)
+        self._path = find_own_file(spec.name, spec.source, SUFFIXES)
         self._options: CustomOptions = spec.options
-        self.items = stratified_shuffle(read_items(self._path))
         self.judge = self._options.chosen_judge()
+        if self.judge and self._options.metric:
+            raise InputError("The options 'judge' and 'metric' both say what the score is. Give one of them.")
+        self.items = stratified_shuffle(self.layout(self._path).read_items(self._path, self._options))
         rows = [(item.id, item.reference) for item in self.items]
-        wording = [prompts.OWN_OPENINGS, rating.RULES, rating.RUBRIC, rating.REQUEST, rating.REMINDERS]
+        wording = [self.wording, rating.RULES, rating.RUBRIC, rating.REQUEST, rating.REMINDERS]
         # There is no official wording for this to differ from.
         self.provenance = Provenance(digest(rows), digest(wording), official_data=False, official_wording=True)
+
+    @abstractmethod
+    def layout(self, path: Path) -> Layout:
+        """Returns the fields of the file at `path`, and how they make a question."""
+
+    @abstractmethod
+    def prompt(self, item: CustomItem, context: RunContext) -> Prompt:
+        """Returns what the tested model is asked."""
 
     def settings(self, context: RunContext | None) -> Settings:
         # The judge is not signed as the option `judge`, since a saved run's options are applied when it is read, and
         # reading must never load a model or call a server. `score` fills in `rated_by` from the ratings instead.
         options = self._options
+        where = {"columns": options.columns, "sheet": options.sheet}
         return {
-            "style": self._style_for(context) if context else options.style,
             "embedder": options.embedder,
             "rubric": options.rubric,
-            "rated_by": None,
+            "rated_by": NOT_RATED_YET if self.judge else options.metric,
+            **{name: value for name, value in where.items() if value},
         }
 
     def check(self, items: Sequence[CustomItem]) -> None:
+        self._require_judge_or_metric(items)
         _ = self._embedder
-        if self._options.style == "litgpt":
-            prompts.litgpt_openings()
 
     def converse(self, item: CustomItem, context: RunContext) -> Conversation[Answer]:
-        style = self._style_for(context)
-        reply = yield from ask(
-            prompts.verbatim_prompt(context.doc_to_text(self.doc(item)), style)
-            if context.doc_to_text
-            else prompts.prompt(item.question, style)
-        )
+        reply = yield from ask(self.prompt(item, context))
         # A server can cut a reply inside a surrogate pair, which a local judge's tokenizer refuses.
         return msgspec.to_builtins(CustomAnswer(reply.text.encode(errors="replace").decode().strip()))
 
     def review(self, item: CustomItem, answer: Answer, context: RunContext) -> Conversation[Answer]:
+        if item.question.options:
+            return answer
         _ = self._embedder  # Scoring needs it, and must not fail once the ratings are paid for.
         text = _parse_answer(item, answer).text
-        prompt = rating.judge_prompt(item, text, self._options.rubric)
-        value, said = (yield from rating.rate(prompt, text, context)) if text else (0.0, [])
-        return msgspec.to_builtins(CustomAnswer(text, Review(context.model_name, digest(prompt), value, said)))
+        prompt = self._judge_prompt(item, text)
+        review = (yield from rate(prompt, text, context)) if text else Review(context.model_name, digest(prompt), 0, [])
+        return msgspec.to_builtins(CustomAnswer(text, review))
 
     def score(self, items: Sequence[CustomItem], answers: Sequence[Answer], settings: Settings) -> Scores:
-        responses = [_parse_answer(item, answer) for item, answer in zip(items, answers, strict=True)]
-        rated_by = {"rated_by": self._judge_of(items, responses)}
-        texts, references = [response.text for response in responses], [item.reference for item in items]
+        pairs = [(item, _parse_answer(item, answer)) for item, answer in zip(items, answers, strict=True)]
+        written = [(item, response) for item, response in pairs if not item.question.options]
+        scores = self._score_written(written, settings.get("rated_by")) if written else Scores([], {}, {}, _NOT_RATED)
+        by_id = {verdict.id: verdict for verdict in scores.verdicts}
+        verdicts = [by_id.get(item.id) or _choice_verdict(item, response.text) for item, response in pairs]
+        if any(item.category for item in items):
+            rows = row_names(item.category or NO_CATEGORY for item in items)
+            for item, verdict in zip(items, verdicts, strict=True):
+                if row := rows.get(item.category or NO_CATEGORY):
+                    verdict.metrics[row] = verdict.score
+        return replace(scores, verdicts=verdicts)
+
+    def read_answers(self, path: Path) -> SavedAnswers:
+        texts = self.layout(path).read_responses(path, self._options)
+        self._require_judge_or_metric(self.items)
+        return SavedAnswers({name: msgspec.to_builtins(CustomAnswer(text)) for name, text in texts.items()})
+
+    def _require_judge_or_metric(self, items: Sequence[CustomItem]) -> None:
+        if not (self.judge or self._options.metric or all(item.question.options for item in items)):
+            raise self._needs_judge_or_metric()
+
+    def _needs_judge_or_metric(self) -> InputError:
+        return InputError(
+            f"{self.spec.name} needs a judge to rate the answers, or the name of a metric to use as its score. Add "
+            f"""'"judge": "ORG/MODEL"' or '"metric": "exact_match"' under "{self.spec.source.benchmark}" in """
+            f"--metadata, or --option judge=ORG/MODEL to `lm-eval-ext score`. The metrics are {', '.join(METRICS)}. "
+            "None of them can tell a right paraphrase from a contradiction."
+        )
+
+    def _score_written(self, pairs: Sequence[tuple[CustomItem, CustomAnswer]], rated_by: str | None) -> Scores:
+        """Scores the answers to questions without options."""
+        texts, references = [response.text for _, response in pairs], [item.reference for item, _ in pairs]
         columns = {
             "exact_match": list(map(similarity.exact_match, texts, references)),
             "rouge_l": list(map(similarity.word_overlap, texts, references)),
         }
         if embedder := self._embedder:
             columns["similarity"] = similarity.embedding_similarity(texts, references, embedder)
+        reviews = [response.review for _, response in pairs if response.review]
+        # ROUGE-L is signed as None, as stored runs have it, wherever no ratings could be taken for the score instead.
+        metric = rated_by if rated_by in METRICS else None if reviews or rated_by else "rouge_l"
+        if metric and metric not in columns:
+            raise InputError(_NEEDS_EMBEDDER)
+        if not metric and not reviews:
+            raise self._needs_judge_or_metric()
         verdicts = [
-            _verdict(item, response, dict(zip(columns, values, strict=True)))
-            for item, response, *values in zip(items, responses, *columns.values(), strict=True)
+            _written_verdict(item, response, dict(zip(columns, values, strict=True)), metric)
+            for (item, response), *values in zip(pairs, *columns.values(), strict=True)
         ]
-        reviews = [response.review for response in responses if response.review]
-        if not reviews:
-            log.info("custom_judge has no judge, so its score is ROUGE-L. The option 'judge' names one.")
-            return Scores(verdicts, details={"score_is": "rouge_l"}, settings=rated_by)
+        if metric:
+            signed = {"rated_by": metric} if reviews or metric != "rouge_l" else _NOT_RATED
+            return Scores(verdicts, details={"score_is": metric}, settings=signed)
+        judge = self._judge_of(pairs)
         ratings = [review.rating for review in reviews if review.rating is not None]
         if unrated := len(reviews) - len(ratings):
             log.warning("The judge gave no readable rating for %d of %d answers. They score 0.", unrated, len(reviews))
@@ -127,34 +178,28 @@ class CustomTask(BenchmarkTask[CustomItem]):
             "retried": sum(len(review.said) > 1 for review in reviews),
             "errors": dict(Counter(verdict.error for verdict in verdicts if verdict.error)),
         }
-        return Scores(verdicts, {"unrated": unrated / len(reviews)}, details, rated_by)
-
-    def read_answers(self, path: Path) -> SavedAnswers:
-        texts = read_responses(path)
-        return SavedAnswers({name: msgspec.to_builtins(CustomAnswer(text)) for name, text in texts.items()})
-
-    def doc(self, item: CustomItem) -> Mapping[str, Any]:
-        return {"instruction": item.question.instruction, "input": item.question.input, "output": item.reference}
-
-    def _style_for(self, context: RunContext) -> PromptStyle:
-        return self._options.style or ("chat" if context.chat_requested or context.chat_api else "alpaca")
+        return Scores(verdicts, {"unrated": unrated / len(reviews)}, details, {"rated_by": judge})
 
     @cached_property
     def _embedder(self) -> Path | None:
         model = similarity.EMBEDDERS.get(self._options.embedder)
+        if not model and self._options.metric == "similarity":
+            raise InputError(_NEEDS_EMBEDDER)
         return model_folder(model, self._path.parent) if model else None
 
-    def _judge_of(self, items: Sequence[CustomItem], responses: Sequence[CustomAnswer]) -> str | None:
-        """Returns the judge that rated the answers, if any. Ratings that are mixed or out of date are refused."""
+    def _judge_prompt(self, item: CustomItem, answer: str) -> str:
+        return judge_prompt(str(item.question), item.reference, answer, self._options.rubric)
+
+    def _judge_of(self, pairs: Sequence[tuple[CustomItem, CustomAnswer]]) -> str | None:
+        """Returns the judge that rated the answers. Ratings that are mixed or out of date are refused."""
         remedy = "Name a judge to rate them again."
-        judges = {response.review.judge if response.review else None for response in responses}
+        judges = {response.review.judge if response.review else None for _, response in pairs}
         if len(judges) > 1:
             raise InputError(f"These answers were not all rated by the same judge. {remedy}")
-        for item, response in zip(items, responses, strict=True):
-            prompt = rating.judge_prompt(item, response.text, self._options.rubric) if response.review else ""
-            if response.review and response.review.asked != digest(prompt):
+        for item, response in pairs:
+            if response.review and response.review.asked != digest(self._judge_prompt(item, response.text)):
                 raise InputError(f"These answers were rated with another rubric, reference or text. {remedy}")
-        return next(iter(judges), None)
+        return judges.pop()
 
 
 def _parse_answer(item: CustomItem, answer: Answer) -> CustomAnswer:
@@ -164,14 +209,16 @@ def _parse_answer(item: CustomItem, answer: Answer) -> CustomAnswer:
         raise InputError(f"The saved answer to item {item.id} is damaged ({error}).") from error
 
 
-def _verdict(item: CustomItem, response: CustomAnswer, metrics: dict[str, float]) -> Verdict:
-    review = response.review
+def _written_verdict(
+    item: CustomItem, response: CustomAnswer, metrics: dict[str, float], metric: str | None
+) -> Verdict:
+    review = None if metric else response.review
     error = None if response.text else "no_answer"
     if review and review.rating is None:
         error = "unreadable_rating" if review.said else "too_long_for_judge"
     return Verdict(
         item.id,
-        (review.rating or 0) / 100 if review else metrics["rouge_l"],
+        (review.rating or 0) / 100 if review else metrics[str(metric)],
         metrics=metrics,
         parsed=error is None,
         error=error,
@@ -179,4 +226,19 @@ def _verdict(item: CustomItem, response: CustomAnswer, metrics: dict[str, float]
         question=str(item.question),
         reply=response.text,
         gold=item.reference,
+    )
+
+
+def _choice_verdict(item: CustomItem, reply: str) -> Verdict:
+    chosen = choices.chosen_option(reply, item.question.options)
+    return Verdict(
+        item.id,
+        float(chosen == item.reference),
+        parsed=chosen is not None,
+        error=None if chosen == item.reference else "wrong_option" if chosen else "no_option" if reply else "no_answer",
+        reason=f"The reply chooses {chosen or 'no single option'}.",
+        question=str(item.question),
+        reply=reply,
+        gold=item.reference,
+        explanation=Explanation(options=list(item.question.options)),
     )

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lm_eval_ext import catalog
-from lm_eval_ext.benchmarks.custom.questions import MAX_FIELD_CHARACTERS, read_items
+from lm_eval_ext.benchmarks.custom.options import CustomOptions
+from lm_eval_ext.benchmarks.custom.questions import INSTRUCTIONS
+from lm_eval_ext.benchmarks.custom.tables import MAX_FIELD_CHARACTERS
 from lm_eval_ext.errors import InputError
 
 ROWS = [
@@ -23,9 +25,9 @@ def table(rows, separator=",", header=("instruction", "input", "output")):
     return text.getvalue()
 
 
-def items(folder, name, content):
+def items(folder, name, content, **options):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_items(folder / name)
+    return INSTRUCTIONS.read_items(folder / name, CustomOptions(**options))
 
 
 def test_fields_are_read_as_written(tmp_path):
@@ -82,7 +84,11 @@ def test_ids_survive_sorting_and_tell_repeated_questions_apart(tmp_path):
         ("a.jsonl", '{"instruction": "a", "imput": "b", "output": "c"}', "'imput' but no 'input'"),
         ("a.jsonl", '{"instruction": "a", "output": ["b", "c"]}', "'output' is a list"),
         ("a.jsonl", '{"instruction": "\\ud800", "output": "c"}', "half of a character"),
-        ("a.xlsx", "PK", "Save a spreadsheet as CSV"),
+        ("a.csv", "instruction,System Prompt,output\na,b,c\n", "but no 'system'"),
+        ("a.csv", "question,answer\na,b\n", "give the option 'columns'"),
+        ("a.jsonl", '{"question": "a", "answer": "b"}', "give the option 'columns'"),
+        ("a.xlsx", "PK", "no readable workbook"),
+        ("a.ods", "PK", "Save a spreadsheet as .xlsx"),
         pytest.param(
             "a.csv", f"instruction,output\n{'a' * (MAX_FIELD_CHARACTERS + 1)},b", "longer than the limit", id="long"
         ),
@@ -91,6 +97,28 @@ def test_ids_survive_sorting_and_tell_repeated_questions_apart(tmp_path):
 def test_bad_input_is_refused_with_its_line(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         items(tmp_path, name, content)
+
+
+def test_columns_are_taken_under_the_names_that_the_user_gives(tmp_path):
+    clean = items(tmp_path, "clean.json", json.dumps(ROWS))
+    # Here the column called `input` holds the instruction.
+    columns = {"instruction": "Input", "input": "Context", "output": "Ideal answer"}
+    assert items(tmp_path, "a.csv", table(ROWS, header=list(columns.values())), columns=columns) == clean
+    with_notes = json.dumps([{**row, "system": "billing"} for row in ROWS])
+    assert (
+        items(tmp_path, "a.json", with_notes, columns={"system": None})
+        == clean
+        != items(tmp_path, "a.json", with_notes)
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [({"input": "passage"}, "no column 'passage'"), ({"prompt": "instruction"}, "for any of: instruction, output")],
+)
+def test_a_slip_in_the_option_columns_is_refused(tmp_path, columns, message):
+    with pytest.raises(InputError, match=message):
+        items(tmp_path, "a.csv", table(ROWS), columns=columns)
 
 
 def test_a_folder_gives_its_one_file_or_the_one_named_test(tmp_path):

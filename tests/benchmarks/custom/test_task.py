@@ -8,6 +8,7 @@ from transformers import AutoTokenizer
 
 from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.results.record import read_run
 from lm_eval_ext.results.writing import write_results
 from lm_eval_ext.runner.saved import score_saved
 from support.judges import chat_server, fenced, strict, use_own_cache
@@ -33,6 +34,7 @@ def run(evaluate, tmp_path, monkeypatch):
 
     def run(options=(), model=None, **arguments):
         options = {"data_dir": str(tmp_path / "test.json"), "embedder": "none", **dict(options)}
+        options = options if "judge" in options else {"metric": "rouge_l", **options}
         return evaluate(model or student(), "custom_judge", metadata={"custom": options}, **arguments)
 
     return run
@@ -52,7 +54,65 @@ def saved(results, folder):
     return path
 
 
-def test_without_a_judge_the_score_is_rouge_l(run):
+def test_without_a_judge_or_a_metric_no_model_is_loaded(run):
+    with pytest.raises(InputError, match="needs a judge"):
+        run({"metric": None}, "hf", model_args="pretrained=./absent")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"metric": "similarity"}, "needs the option 'embedder'"), ({"metric": "rouge_l", "judge": "hf"}, "one of them")],
+)
+def test_options_that_conflict_are_refused(run, options, message):
+    with pytest.raises(InputError, match=message):
+        run(options)
+
+
+def test_a_saved_run_keeps_its_metric_until_another_is_named(run, tmp_path):
+    path = saved(run({"metric": "exact_match"}), tmp_path)
+    again, other = score_saved("custom_judge", path), score_saved("custom_judge", path, {"metric": "rouge_l"})
+    assert (row(again)["score"], record(again)["signature"]["options"]["rated_by"]) == (1 / 4, "exact_match")
+    assert (other["results"], record(other)["signature"]) == ((live := run())["results"], record(live)["signature"])
+
+
+def test_answers_that_await_their_judge_get_no_other_score_unasked(run, tmp_path):
+    path = saved(run({"judge": "ORG/JUDGE"}, predict_only=True), tmp_path)
+    with pytest.raises(InputError, match="needs a judge"):
+        score_saved("custom_judge", path)
+    (tmp_path / "rows.json").write_text(json.dumps([{**row, "response": "Mars"} for row in ROWS]))
+    with pytest.raises(InputError, match="needs a judge"):
+        score_saved("custom_judge", tmp_path / "rows.json")
+
+
+def test_a_new_run_with_rouge_l_is_signed_as_the_released_one(run, shared):
+    released = read_run(shared / "released/7a6a8a9/text").record.tasks["custom_judge"].signature
+    new = run({"data_dir": "sample"}, ScriptedLM(lambda _: "Jupiter"), gen_kwargs="max_gen_toks=24")
+    assert new["configs"]["custom_judge"]["metadata"]["signature"] == str(released)
+
+
+def test_each_category_gets_a_row_and_the_score_stays_the_mean_of_all_rows(run, tmp_path):
+    labels = ["Space, time", "space,  time", "space, time", ""]
+    rows = [{**row, "Topic": label} for row, label in zip(ROWS, labels, strict=True)]
+    (tmp_path / "test.json").write_text(json.dumps(rows))
+    results = run({"metric": "exact_match", "columns": {"category": "topic"}})
+    scores = {name: value for name, value in row(results).items() if name.endswith(("]", "score"))}
+    assert scores == {"score": 1 / 4, "score[Space‚ time]": 1 / 3, "score[no category]": 0}
+    assert score_saved("custom_judge", saved(results, tmp_path))["results"] == results["results"]
+
+
+@pytest.mark.parametrize(
+    ("style", "opening"), [("alpaca", "Be terse.\n\nA task"), ("chat", "<|im_start|>system\nBe terse.<|im_end|>")]
+)
+def test_a_rows_system_prompt_reaches_the_model_and_the_judge(run, tmp_path, tiny_model, style, opening):
+    (tmp_path / "test.json").write_text(json.dumps([{**ROWS[0], "system": "Be terse."}, ROWS[0]]))
+    model = student(AutoTokenizer.from_pretrained(tiny_model))
+    with chat_server() as (judge, received):
+        run({**judge, "style": style}, model)
+    assert sorted(prompt.startswith(opening) for prompt in model.prompts) == [False, True]
+    assert "Be terse.\n\nName the red planet." in [fenced(body["messages"][0]["content"], "task") for body in received]
+
+
+def test_the_named_metric_is_the_score(run):
     results = run({"embedder": "english"})
     assert row(results)["score"] == row(results)["rouge_l"] == pytest.approx((1 + 2 / 3) / 4)
     assert row(results)["exact_match"] == row(results)["unparsed"] == 1 / 4
@@ -199,7 +259,7 @@ def test_a_task_files_prompt_replaces_all_wording(evaluate, tmp_path, tiny_model
         model,
         "mine",
         task_manager=TaskManager(include_path=str(tmp_path), include_defaults=False),
-        metadata={"custom": {"data_dir": str(tmp_path / "test.json"), "embedder": "none"}},
+        metadata={"custom": {"data_dir": str(tmp_path / "test.json"), "embedder": "none", "metric": "rouge_l"}},
         apply_chat_template=chat,
     )
     turn = {"role": "user", "content": "a spider: Count the legs."}

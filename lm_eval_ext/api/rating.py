@@ -1,10 +1,17 @@
-"""Builds the judge's prompt, asks for a rating, and parses the reply."""
+"""Has a judge rate an answer against a reference: chooses the judge, builds its prompt and parses its reply."""
 
 import re
+from dataclasses import dataclass, field
+from typing import Any
 
-from lm_eval_ext.api import Conversation, Message, Prompt, RunContext, ask
-from lm_eval_ext.benchmarks.custom.questions import CustomItem
+import msgspec
+
+from lm_eval_ext.api.conversation import Conversation, Message, Prompt, ask
+from lm_eval_ext.api.task import Judge, RunContext
+from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.digests import digest
+
+LOCAL_MODEL = "gaudi_hf"
 
 # The fence is a digest that ends every tag, and it differs for each answer.
 # It comes last, so that all prompts share as long a prefix as they can.
@@ -57,6 +64,38 @@ _IN_PROSE = re.compile(rf"(?<![\w.,/–-])({_NUMBER}) ?(?:/|out of) ?(100)(?!\d)
 _ALONE = re.compile(rf"{_RATING} ?%?\.?[ \t]*(?:\n(?!\s*\d)|$)")
 
 
+@dataclass(frozen=True)
+class JudgeOptions:
+    """The options that name a judge. A benchmark's own options can inherit them."""
+
+    # An lm-eval model class, as for `--model`. A value with a slash names a Hub model or a folder instead.
+    judge: str | None = None
+    # The judge's arguments, as for `--model_args`. They may hold a key.
+    judge_args: str | dict[str, Any] = field(default="", repr=False)
+
+    def chosen_judge(self) -> Judge | None:
+        """Returns the judge that `judge` and `judge_args` describe, or None if neither is set."""
+        if self.judge and "=" in self.judge:
+            raise InputError("The option 'judge' takes a model's name. Put its arguments in 'judge_args'.")
+        if self.judge and "/" in self.judge:
+            if isinstance(self.judge_args, dict):
+                return Judge(LOCAL_MODEL, {"pretrained": self.judge, **self.judge_args})
+            return Judge(LOCAL_MODEL, f"pretrained={self.judge},{self.judge_args}")
+        return Judge(self.judge or LOCAL_MODEL, self.judge_args) if self.judge or self.judge_args else None
+
+
+class Review(msgspec.Struct, frozen=True):
+    """The stored form of one rating."""
+
+    judge: str
+    # A digest of the judge's prompt. A rating holds only for that rubric, reference and answer.
+    asked: str
+    # The rating is None if none of the judge's replies could be read.
+    rating: float | None
+    # Every reply of the judge, in order. There is none if the prompt did not fit its context.
+    said: list[str]
+
+
 def read_rating(text: str, answer: str = "") -> float | None:
     """Returns the one rating from 0 to 100 that the text gives, or None. An unlabelled number in prose is no rating."""
     text = _without_markdown(text)
@@ -82,9 +121,9 @@ def _stated_ratings(text: str) -> set[tuple[float, float]]:
     return {(float(number), float(scale or 100)) for number, scale in found}
 
 
-def judge_prompt(item: CustomItem, answer: str, rubric: str) -> str:
+def judge_prompt(task: str, reference: str, answer: str, rubric: str) -> str:
     """Returns the request to rate one answer. An empty `rubric` selects the default one."""
-    texts = {"task": str(item.question), "reference": item.reference, "answer": answer}
+    texts = {"task": task, "reference": reference, "answer": answer}
     # An answer cannot hold a digest of itself, so it cannot close its own fence.
     fence = digest(texts)[:12]
     fenced = (f"<{name}-{fence}>\n{_break_control_tokens(text)}\n</{name}-{fence}>" for name, text in texts.items())
@@ -95,8 +134,8 @@ def _break_control_tokens(text: str) -> str:
     return _CONTROL.sub(r"\g<0> ", text)
 
 
-def rate(prompt: str, answer: str, judge: RunContext) -> Conversation[tuple[float | None, list[str]]]:
-    """Returns the rating and every reply of the judge. There is no reply if the prompt does not fit its context."""
+def rate(prompt: str, answer: str, judge: RunContext) -> Conversation[Review]:
+    """Puts a `judge_prompt` to the judge, and asks again while its reply holds no readable rating."""
     messages: list[Message] = [{"role": "user", "content": prompt}]
     said: list[str] = []
     for reminder in (*REMINDERS, None):
@@ -117,9 +156,9 @@ def rate(prompt: str, answer: str, judge: RunContext) -> Conversation[tuple[floa
         # A limit may have cut 85 to 8.
         rating = read_rating(said[-1].rstrip("0123456789") if reply.cut_off else said[-1], answer)
         if rating is not None:
-            return rating, said
+            return Review(judge.model_name, digest(prompt), rating, said)
         messages += [
             {"role": "assistant", "content": _break_control_tokens(said[-1]) or "?"},
             {"role": "user", "content": reminder},
         ]
-    return None, said
+    return Review(judge.model_name, digest(prompt), None, said)

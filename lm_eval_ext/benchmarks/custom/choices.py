@@ -1,0 +1,68 @@
+"""Multiple-choice questions: their options, the right one, and the one that a reply chooses."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from string import ascii_uppercase as LETTERS
+
+from lm_eval_ext.benchmarks.custom.similarity import exact_match
+from lm_eval_ext.benchmarks.custom.tables import as_list, as_text, optional_text
+from lm_eval_ext.sources.records import Row
+
+REQUEST = "Reply with the letter of the right option."
+
+_ALONE = re.compile(r"\(?([A-Za-z])\)?\.?")
+# A capital that stands as a word, unless a word follows it. So the article in "A red square" is no choice.
+_LEADING = re.compile(r"\(?([A-Z])(?:[).:](?!\w)|\n)")
+_STATED = re.compile(r"(?i:answer|option|choice)(?: is)?:?\s{1,4}\(?([A-Z])(?![\w'-]| (?!is\b|because\b)\w)")
+
+
+def read_options(row: Row) -> tuple[str, ...]:
+    """Returns the options in the field `options` or `choices`, or in the columns A, B, C and so on."""
+    name = "options" if "options" in row else "choices"
+    if name in row:
+        options = [as_text(row, name, option) for option in as_list(row, name)]
+    else:
+        prefix = next((prefix for prefix in ("option_", "choice_") if f"{prefix}A" in row), "")
+        columns = takewhile(row.__contains__, (f"{prefix}{letter}" for letter in LETTERS))
+        options = [optional_text(row, column) for column in columns]
+    while options and not options[-1]:
+        options.pop()
+    if options and not (2 <= len(options) <= len(LETTERS) and all(options)):
+        raise row.error(
+            f"a question takes 2 to {len(LETTERS)} options, without a gap. Put them in the columns A, B, C, or write "
+            'them as a list: ["red", "blue"]'
+        )
+    return tuple(options)
+
+
+def right_option(row: Row, answer: str, options: Sequence[str]) -> str:
+    """Returns the letter of the option that a row's answer names, by its letter or by its text."""
+    letters = LETTERS[: len(options)]
+    named = {letter for letter, option in zip(letters, options, strict=True) if option == answer}
+    named = named or set(_by_text(answer, options))
+    if (alone := _ALONE.fullmatch(answer)) and alone[1].upper() in letters:
+        named.add(alone[1].upper())
+    if len(named) != 1:
+        raise row.error(
+            f"the answer '{answer[:80]}' names {' and '.join(sorted(named)) or 'none'} of the options. Give the text "
+            f"of one option, or its letter from A to {letters[-1]}."
+        )
+    return named.pop()
+
+
+def chosen_option(reply: str, options: Sequence[str]) -> str | None:
+    """Returns the letter of the one option that a reply chooses, or None."""
+    text, letters = reply.replace("*", "").strip(), LETTERS[: len(options)]
+    bare = re.sub(r"(?i)^(?:the )?answer(?: is)?:? ", "", text)
+    alone, leading = _ALONE.fullmatch(bare), _LEADING.match(text)
+    if alone and alone[1].upper() in letters:
+        return alone[1].upper()
+    # A reply that lists the options again has not chosen the first.
+    listed = set(re.findall(r"^\(?([A-Z])[).:] ", text, re.MULTILINE))
+    found = set(_by_text(bare, options) or _STATED.findall(text) or ([leading[1], *listed] if leading else ()))
+    return found.pop() if len(found) == 1 and found <= set(letters) else None
+
+
+def _by_text(text: str, options: Sequence[str]) -> list[str]:
+    return [letter for letter, option in zip(LETTERS, options, strict=False) if exact_match(text, option)]

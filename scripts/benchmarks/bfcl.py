@@ -54,7 +54,7 @@ def commands(arguments: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch)
             replies = _write_copies(arguments.results, root, copies)
-            data = ["--data-dir", root / "data"] if copies > 1 else []
+            data = ["--data-dir", root / "bfcl_eval/data"] if copies > 1 else []
             score = ["lm-eval-ext", "score", GROUP, root / "result", *data]
             live = ["lm_eval", "--model", "dummy", "--tasks", GROUP]
             runs: dict[str, list[Any]] = {
@@ -95,7 +95,7 @@ def _write_copies(results: Path, root: Path, copies: int) -> int:
         write(root / "result" / PEER_MODEL.replace("/", "_") / dataset.result_folder / dataset.result_file, replies)
         total += len(replies) * copies
         for name in [dataset.data_file, *[f"possible_answer/{dataset.data_file}"] * bool(task.items[0].expected)]:
-            write(root / "data" / name, [row.fields for row in read_json_rows(task.corpus.file(name))])
+            write(root / "bfcl_eval/data" / name, [row.fields for row in read_json_rows(task.corpus.file(name))])
     return total
 
 

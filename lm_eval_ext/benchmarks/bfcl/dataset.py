@@ -50,6 +50,10 @@ class BfclDataset:
     show_snippets: bool = True
 
     @property
+    def edition(self) -> str:
+        return "v1" if self.kind == "v1" else "v4"
+
+    @property
     def data_file(self) -> str:
         """The file of questions. All memory categories share one, and so do those of web search."""
         shared = self.kind in ("memory", "web_search")

@@ -32,7 +32,7 @@ def export(run: Run, folder: Path) -> list[Path]:
         assert isinstance(task, BfclTask)
         dataset, settings = task.dataset, record.signature.options
         items = [item for item in task.items if item.id in record.answers]
-        scores = task.score(items, [record.answers[item.id] for item in items], settings)
+        scores = task.score(items, [record.answers[item.id] for item in items], {**settings, "as_upstream": True})
         answers = record.answers
         if dataset.kind == "format_sensitivity":
             answers = {key: answer for styles in answers.values() for key, answer in styles.items()}

@@ -1,5 +1,6 @@
 """Finds and reads upstream's result files, and detects the dialect in which their model writes calls."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -7,8 +8,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from lm_eval_ext import catalog
-from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset, prompt_mode_tasks
+from lm_eval_ext.benchmarks.bfcl.dataset import V1_FILE, BfclDataset, prompt_mode_tasks
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialect, best_native_format, count_decodable
+from lm_eval_ext.benchmarks.bfcl.editions import edition_of, is_older_id
 from lm_eval_ext.benchmarks.bfcl.explanation import clipped
 from lm_eval_ext.benchmarks.bfcl.options import ReplyFormat
 from lm_eval_ext.errors import InputError, Unavailable
@@ -33,12 +35,19 @@ _CALLING_TASKS = (
 def find_result_file(path: Path, dataset: BfclDataset) -> Path:
     """Returns the category's result file, which is `path` or lies below it. Raises `Unavailable` if there is none."""
     if path.is_dir():
-        found = _result_files(path).get(dataset.result_file.casefold(), [])
+        files = _result_files(path)
+        found = files.get(dataset.result_file.casefold(), [])
         if len(found) > 1:
             raise InputError(f"{path} holds several models' results ({found[0]}, {found[1]}). Name one model's folder.")
         if not found:
-            raise Unavailable(f"{path} holds no {dataset.result_file}.")
+            others = [paths[0] for name, paths in files.items() if edition_of(name) not in (None, dataset.edition)]
+            absent = f"{path} holds no {dataset.result_file}."
+            raise Unavailable(f"{absent} {_other_edition(others[0], dataset)}" if others else absent)
         return found[0]
+    if edition_of(path.name) not in (None, dataset.edition):
+        raise Unavailable(_other_edition(path, dataset))
+    if dataset.kind == "v1" and edition_of(path.name) and not path.name.startswith(dataset.result_file[:-5]):
+        raise Unavailable(f"{path} holds another of v1's categories than `simple`, which is the only one here.")
     if path.name != dataset.result_file and path.name.endswith("_result.json"):
         for other in prompt_mode_tasks().values():
             if other.dataset.result_file == path.name:
@@ -46,16 +55,36 @@ def find_result_file(path: Path, dataset: BfclDataset) -> Path:
     return path
 
 
-def read_results(path: Path, dataset: BfclDataset) -> dict[str, Row]:
-    """Returns the category's rows of a result file, by item id."""
+def _other_edition(path: Path, dataset: BfclDataset, edition: str | None = None) -> str:
+    edition = edition or edition_of(path.name)
+    if edition == "v4":
+        return f"{path} answers BFCL v4, and bfcl_v1_simple asks v1's questions. Score it as bfcl_simple_python."
+    remedy = (
+        "Score it as bfcl_v1_simple."
+        if path.name == V1_FILE.replace(".json", "_result.json")
+        else ("Generate the replies again, or score these with the release of `bfcl evaluate` that made them.")
+    )
+    return (
+        f"{path} answers BFCL {edition}, whose questions and answers differ from those of {dataset.edition}. {remedy}"
+    )
+
+
+def read_results(path: Path, dataset: BfclDataset, item_ids: Collection[str] = ()) -> dict[str, Row]:
+    """Returns the category's rows of a result file, by item id. `item_ids` are the ids that the task's data has."""
     rows = read_json_rows(path)
     if not rows:
         raise InputError(f"{path} is empty. It needs one line for each item, with 'id' and 'result'.")
     if dataset.kind == "v1":
+        if "id" in rows[0] and not re.fullmatch(r"(simple_)?\d+", str(rows[0]["id"])):
+            raise Unavailable(f"{path} answers '{rows[0]['id']}', which is no question of v1's `simple`.")
         # Without `idx`, upstream goes by the order of the lines.
         numbered = by_id(rows, "idx") if "idx" in rows[0] else {str(place): row for place, row in enumerate(rows)}
         return {f"simple_{number}": row for number, row in numbered.items()}
+    if "id" not in rows[0] and "idx" in rows[0]:
+        raise Unavailable(_other_edition(path, dataset, "v1"))
     found = by_id(rows)
+    if any(key not in item_ids and is_older_id(key) for key in found):
+        raise Unavailable(_other_edition(path, dataset, "v3 or an earlier edition"))
     if path.name != dataset.result_file:  # A file of any name may hold several categories.
         found = {key: row for key, row in found.items() if key.partition(":")[0].rpartition("_")[0] == dataset.category}
         if not found:

@@ -30,6 +30,8 @@ RUNS = {
     "v3_BitAgent_BitAgent-8B": 106,
     "derived_xlam_as_prompt": 800,
 }
+# The verdicts in which `score` counts a call that upstream overlooks.
+READ_OTHERWISE = {"v3_meta-llama_Llama-3.1-8B-Instruct-FC": 185, "v3_Salesforce_Llama-xLAM-2-8b-fc-r": 1}
 # Run and id: upstream's error type, and ours.
 DEPARTURES = {
     # `controller="é"`: upstream cuts Java text at byte offsets, and garbles the next name. Wrong either way.
@@ -55,14 +57,21 @@ def pinned(run):
 def test_a_recorded_run_gets_upstreams_verdicts_with_its_format_worked_out(shared, tmp_path, run):
     rows = golden_rows(shared, run)
     write_results(tmp_path, rows)
-    errors = {}
+    errors, upstream, changed = {}, {}, 0
     for name in {row["category"] for row in rows}:
         task = bfcl_task(name)
         saved = task.read_answers(tmp_path)
         answers, settings = saved.answers, saved.settings
         assert settings["reply_format"] == rows[0]["decoder"]
         items = [item for item in task.items if item.id in answers]
-        errors |= {v.id: v.error for v in task.score(items, [answers[item.id] for item in items], settings).verdicts}
+        chosen = [answers[item.id] for item in items]
+        verdicts = task.score(items, chosen, settings).verdicts
+        upstream |= {v.id: v.metrics.get("score_upstream", v.score) for v in verdicts}
+        changed += sum(v.score != upstream[v.id] for v in verdicts)
+        if run in READ_OTHERWISE:
+            verdicts = task.score(items, chosen, {**settings, "as_upstream": True}).verdicts
+        errors |= {v.id: v.error for v in verdicts}
+    assert (upstream, changed) == ({key: not error for key, error in errors.items()}, READ_OTHERWISE.get(run, 0))
     assert len(errors) == len(rows) == RUNS[run]
     assert departures(run, rows, [errors[row["id"]] for row in rows]) == pinned(run)
 

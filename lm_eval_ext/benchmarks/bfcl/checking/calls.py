@@ -22,6 +22,8 @@ class CallChecker:
     functions: Sequence[Function]
     # Returns the name under which the model was shown a function.
     shown_name: Callable[[str], str] = str
+    # Strings must be equal as they stand, which is the rule for the user's own data.
+    exact: bool = False
 
     def check(self, calls: Sequence[Call], expected: Sequence[Expected]) -> Failure | None:
         """Returns the first difference between the calls and the expected ones, or None if they match."""
@@ -75,7 +77,9 @@ class CallChecker:
             if key not in schema["properties"] or key not in accepted:
                 return key, Failure(f"{_SIMPLE_CHECKER}:unexpected_param", f"'{key}' is not expected.")
             language, v1 = self.dataset.language, self.dataset.kind == "v1"
-            if failure := check_argument(key, value, schema["properties"][key], accepted[key], language, v1):
+            if failure := check_argument(
+                key, value, schema["properties"][key], accepted[key], language, v1, self.exact
+            ):
                 return key, failure
         for key, values in accepted.items():
             if key not in call.arguments and "" not in values:

@@ -70,15 +70,15 @@ def _check_turn(
     return None
 
 
-def check_final_answer(item: Dialogue, result: Any, dialect: Dialect) -> Failure | None:
+def check_final_answer(item: Dialogue, result: Any, dialect: Dialect, exact: bool) -> Failure | None:
     """Checks that the last reply without a call contains one of the accepted answers."""
     if not isinstance(result, list) or len(result) != 1:
         return Failure("agentic:inference_error", "The result is not a list of one turn.", 0)
     last = next((step for step in reversed(listed(result[0])) if not dialect.executable_calls(step)), None)
     if not last:
         return Failure("agentic:no_last_message", "It never answered in words.", 0)
-    words = _normalized(str(last[0] if isinstance(last, list) else last))
-    if any(re.search(rf"\b{re.escape(_normalized(accepted))}\b", words) for accepted in item.expected):
+    words, holds = str(last[0] if isinstance(last, list) else last), _holds_exactly if exact else _holds
+    if any(holds(words, accepted) for accepted in item.expected):
         return None
     difference = Difference("answer", " or ".join(item.expected), clipped(reply_text(last)))
     return Failure("agentic:answer_not_found", "Its last message holds none of the accepted answers.", 0, difference)
@@ -87,6 +87,18 @@ def check_final_answer(item: Dialogue, result: Any, dialect: Dialect) -> Failure
 def listed(saved: Any) -> list[Any]:
     """Returns the turns of a saved result, or the replies of a turn. A file may hold anything in their place."""
     return saved if isinstance(saved, list) else []
+
+
+def _holds(words: str, answer: str) -> bool:
+    return bool(re.search(rf"\b{re.escape(_normalized(answer))}\b", _normalized(words)))
+
+
+def _holds_exactly(words: str, answer: str) -> bool:
+    """Ignores only letter case, which a sentence may change. A number is no part of a longer or a negative one."""
+    answer = answer.strip()
+    before = r"(?<!\w)" + r"(?<!\d[.,])(?<!(?<!\w)[-.])" * answer[0].isdigit()
+    after = r"(?!\w)" + r"(?![.,]\d)" * answer[-1].isdigit()
+    return bool(re.search(before + re.escape(answer) + after, words, re.IGNORECASE))
 
 
 def _normalized(text: str) -> str:

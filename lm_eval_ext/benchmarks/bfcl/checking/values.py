@@ -1,6 +1,6 @@
 """Checks one argument against its declared type and its accepted values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
@@ -14,9 +14,13 @@ _CONVERTERS = {"java": (java_value, "type_error:java"), "javascript": (javascrip
 
 
 def check_argument(
-    name: str, value: Any, schema: Mapping[str, Any], accepted: Sequence[Any], language: Language, v1: bool
+    name: str, value: Any, schema: Mapping[str, Any], accepted: Sequence[Any], language: Language, v1: bool, exact: bool
 ) -> Failure | None:
-    """Returns why the value is wrong, or None. `v1` selects the rules of BFCL's first version."""
+    """Returns why the value is wrong, or None. `v1` selects the rules of BFCL's first version.
+
+    Unless `exact` is set, strings are compared without their letter case, spaces and some punctuation.
+    """
+    key = _unchanged if exact else _normalized
     declared = schema.get("type", "any")
     wanted: Any = TYPES[language][declared]
     element = (schema.get("items") or {}).get("type") if wanted is list else None
@@ -42,14 +46,14 @@ def check_argument(
     if answer_type not in (None, wanted) or wanted not in (str, list, dict):
         kind = "" if value in accepted else "value_error:others"
     elif wanted is str:
-        kind = "" if _normalized(value) in map(_normalized, accepted) else "value_error:string"
+        kind = "" if key(value) in map(key, accepted) else "value_error:string"
     elif wanted is dict:
-        kind = _last_error([_dict_error(value, a, v1) for a in accepted if a != ""], "dict_checker:unclear")
+        kind = _last_error([_dict_error(value, a, v1, key) for a in accepted if a != ""], "dict_checker:unclear")
     elif element_type is dict:
-        kind = _last_error([_dicts_error(value, _listed(a), v1) for a in accepted], "list_dict_checker:unclear")
+        kind = _last_error([_dicts_error(value, _listed(a), v1, key) for a in accepted], "list_dict_checker:unclear")
     else:
-        lists = ([_normalized(part) for part in _listed(answer)] for answer in accepted)
-        kind = "" if [_normalized(part) for part in value] in lists else "value_error:list/tuple"
+        lists = ([key(part) for part in _listed(answer)] for answer in accepted)
+        kind = "" if [key(part) for part in value] in lists else "value_error:list/tuple"
     return Failure(kind, f"'{name}' is {value!r}. Accepted: {alternatives(accepted)}.") if kind else None
 
 
@@ -66,6 +70,10 @@ def _normalized(value: Any) -> Any:
     return value.translate(_IGNORED).lower().replace("'", '"') if type(value) is str else value
 
 
+def _unchanged(value: Any) -> Any:
+    return value
+
+
 def _listed(answer: Any) -> Sequence[Any]:
     # Upstream iterates over a text as over a list, so the answer `""` accepts `[]`.
     return answer if isinstance(answer, list | str) else [answer]
@@ -75,26 +83,26 @@ def _last_error(errors: Sequence[str], without_answers: str) -> str:
     return "" if "" in errors else errors[-1] if errors else without_answers
 
 
-def _dicts_error(values: list[Any], answers: Sequence[Any], v1: bool) -> str:
+def _dicts_error(values: list[Any], answers: Sequence[Any], v1: bool, key: Callable[[Any], Any]) -> str:
     if len(values) != len(answers):
         return "value_error:list_dict_count"
-    return next(filter(None, (_dict_error(*pair, v1) for pair in zip(values, answers, strict=True))), "")
+    return next(filter(None, (_dict_error(*pair, v1, key) for pair in zip(values, answers, strict=True))), "")
 
 
-def _dict_error(value: Any, answer: Any, v1: bool) -> str:
+def _dict_error(value: Any, answer: Any, v1: bool, key: Callable[[Any], Any]) -> str:
     """Returns upstream's error type for the dict, or `""` if it matches the answer."""
     if not isinstance(value, dict) or not isinstance(answer, dict):
         return "dict_checker:unclear"
     if v1 and len(value) != len(answer):
         return "value_error:dict_items"
-    if not v1 and any(key not in value and "" not in _listed(accepted) for key, accepted in answer.items()):
+    if not v1 and any(name not in value and "" not in _listed(accepted) for name, accepted in answer.items()):
         return "value_error:dict_key"
-    for key, given in value.items():
-        if key not in answer:
+    for name, given in value.items():
+        if name not in answer:
             return "value_error:dict_key"
-        if v1 and isinstance(answer[key], dict):
-            if error := _dict_error(given, answer[key], v1):
+        if v1 and isinstance(answer[name], dict):
+            if error := _dict_error(given, answer[name], v1, key):
                 return error
-        elif _normalized(given) not in map(_normalized, _listed(answer[key])):
+        elif key(given) not in map(key, _listed(answer[name])):
             return "value_error:dict_value"
     return ""

@@ -1,12 +1,14 @@
 """Finds the questions, wording and simulators in a source, whichever of upstream's layouts it has."""
 
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from lm_eval_ext.benchmarks.bfcl.data.wheel import WHEEL, obtain_wheel
 from lm_eval_ext.benchmarks.bfcl.dataset import V1_FILE
+from lm_eval_ext.benchmarks.bfcl.editions import edition_of
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.download import download, github
 from lm_eval_ext.sources.files import Readable
@@ -32,10 +34,20 @@ class Corpus:
 
     source: Source
     v1: bool = False
+    # One sentence for each record of upstream's files that could not be used.
+    skipped: list[str] = field(default_factory=list)
+
+    @property
+    def is_upstreams(self) -> bool:
+        """Whether the questions lie in a wheel or a checkout of any release, whose records a user should not mend."""
+        return self.source.kind == "official" or str(self._data).replace("\\", "/").rstrip("/").endswith(
+            "bfcl_eval/data"
+        )
 
     def file(self, name: str) -> Readable:
         """Returns a file below the data folder, or raises `Unavailable`."""
         if not (path := self._data / name).is_file():
+            self._refuse_other_editions([self._data])
             raise Unavailable(f"{path} does not exist. Add it, or name another folder with data_dir.")
         return path
 
@@ -70,14 +82,24 @@ class Corpus:
         if self.source.kind == "official":
             return self._search_folders[0] / "data"
         prefix = V1_FILE if self.v1 else "BFCL_v4_"
-        for folder in (
-            folder for place in self._search_folders for folder in (place, place / "data") if folder.is_dir()
-        ):
-            names = (entry.name for entry in folder.iterdir())
-            if any(name.startswith(prefix) and not name.endswith(("_result.json", "_score.json")) for name in names):
+        folders = [folder for place in self._search_folders for folder in (place, place / "data") if folder.is_dir()]
+        for place, folder in enumerate(folders):
+            if any(name.startswith(prefix) for name in _question_files(folder)):
+                # A wheel beside older questions is there for its wording, and must not stand in for them.
+                self._refuse_other_editions(folders[:place] if isinstance(folder, zipfile.Path) else [])
                 return folder
+        self._refuse_other_editions(folders)
         wanted = V1_FILE if self.v1 else "BFCL_v4_<category>.json"
         raise Unavailable(f"{self.source.root} holds no {wanted}. Check data_dir, or run: lm-eval-ext fetch bfcl.")
+
+    def _refuse_other_editions(self, folders: Sequence[Readable]) -> None:
+        """Raises `Unavailable` with the real cause, if the questions that a v4 task lacks are of an older edition."""
+        for folder, name in ((each, name) for each in folders if not self.v1 for name in _question_files(each)):
+            if (edition := edition_of(name)) not in (None, "v4") and name != V1_FILE:
+                raise Unavailable(
+                    f"{folder / name} is of BFCL {edition}, and this task reads v4. Leave data_dir out for the "
+                    "official v4 data, or name your own files BFCL_v4_<category>.json."
+                )
 
     @cached_property
     def _search_folders(self) -> list[Readable]:
@@ -92,6 +114,10 @@ class Corpus:
         if root.is_file():
             tops = [_archive(root), *_archive(root).iterdir()]
         return [top / below for top in tops for below in ("", "bfcl_eval", PROJECT, f"{PROJECT}/bfcl_eval")]
+
+
+def _question_files(folder: Readable) -> list[str]:
+    return sorted(entry.name for entry in folder.iterdir() if not entry.name.endswith(("_result.json", "_score.json")))
 
 
 def _archive(path: Path) -> zipfile.Path:

@@ -1,9 +1,9 @@
 """Reads upstream's question and answer files into items."""
 
 import marshal
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from lm_eval_ext.api import Message
 from lm_eval_ext.benchmarks.bfcl.data import validation
@@ -12,12 +12,14 @@ from lm_eval_ext.benchmarks.bfcl.data.validation import Expected, Function
 from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
 from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_answer_call
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import MODULES, SIMULATORS
-from lm_eval_ext.errors import InputError
+from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import Readable
 from lm_eval_ext.sources.ids import by_id
 from lm_eval_ext.sources.records import Row, read_json_rows
 from lm_eval_ext.tool_calls.calls import Call, DecodeError
+
+ItemT = TypeVar("ItemT")
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,15 @@ def content_digest(items: Iterable[Question | Dialogue]) -> str:
 
 
 def read_questions(corpus: Corpus, dataset: BfclDataset) -> list[Question]:
-    questions = []
-    for key, row, answer in _rows_with_answers(corpus, dataset, answered=not dataset.kind.endswith("relevance")):
+    def question(key: str, row: Row, answer: Row | None) -> Question:
         turns = validation.turns(row)
         if len(turns) != 1:
             raise row.error(f"{dataset.category} takes one turn, and 'question' has {len(turns)}.")
         functions = validation.functions(row, row["function"], dataset.language)
         expected = validation.expected(answer, answer["ground_truth"], functions, dataset) if answer else []
-        questions.append(Question(key, turns[0], functions, expected))
-    return questions
+        return Question(key, turns[0], functions, expected)
+
+    return _read_items(corpus, dataset, question)
 
 
 def read_v1_questions(corpus: Corpus, dataset: BfclDataset) -> list[Question]:
@@ -84,13 +86,13 @@ def read_v1_questions(corpus: Corpus, dataset: BfclDataset) -> list[Question]:
 
 def read_multi_turn(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
     docs: dict[str, list[Function]] = {}
-    dialogues = []
-    for key, row, answer in _rows_with_answers(corpus, dataset):
+
+    def dialogue(key: str, row: Row, answer: Row | None) -> Dialogue:
         assert answer
         classes = validation.field(row, "involved_classes", list[str])
         if unknown := [name for name in classes if name not in SIMULATORS]:
             raise row.error(f"there is no simulator '{unknown[0]}'. Choose from: {', '.join(SIMULATORS)}.")
-        docs |= {name: _tool_docs(corpus, name) for name in classes if name not in docs}
+        docs.update({name: _tool_docs(corpus, name) for name in classes if name not in docs})
         offered = [function for name in classes for function in docs[name]]
         withheld = {}
         for turn, names in validation.field(row, "missed_function", dict[int, list[str]], {}).items():
@@ -109,8 +111,9 @@ def read_multi_turn(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
             raise answer.error(f"'ground_truth' must hold Python calls with literal arguments ({error}).") from None
         config = validation.field(row, "initial_config", dict[str, dict], {})
         states = {name: config.get(name, {}) for name in classes}
-        dialogues.append(Dialogue(key, turns, offered, expected, states, withheld))
-    return dialogues
+        return Dialogue(key, turns, offered, expected, states, withheld)
+
+    return _read_items(corpus, dataset, dialogue)
 
 
 def answer_calls(texts: Sequence[str]) -> list[Call]:
@@ -120,8 +123,8 @@ def answer_calls(texts: Sequence[str]) -> list[Call]:
 def read_agentic(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
     """Reads memory or web search questions. Their categories share a file, so each puts its own name into the ids."""
     functions = _tool_docs(corpus, tool_class(dataset))
-    dialogues = []
-    for key, row, answer in _rows_with_answers(corpus, dataset):
+
+    def dialogue(key: str, row: Row, answer: Row | None) -> Dialogue:
         assert answer
         turns, accepted = validation.turns(row), validation.field(answer, "ground_truth", list[str])
         if len(turns) != 1:
@@ -132,8 +135,9 @@ def read_agentic(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
         if scenario and not scenario.replace("-", "_").isidentifier():
             raise row.error("'scenario' names a file, so it may hold only letters, digits, '-' and '_'.")
         own_id = key.replace(dataset.kind, dataset.category, 1)
-        dialogues.append(Dialogue(own_id, turns, functions, accepted, scenario=scenario))
-    return dialogues
+        return Dialogue(own_id, turns, functions, accepted, scenario=scenario)
+
+    return _read_items(corpus, dataset, dialogue)
 
 
 def read_memory_setup(corpus: Corpus, question: Dialogue) -> list[Dialogue]:
@@ -157,20 +161,38 @@ def _tool_docs(corpus: Corpus, class_name: str) -> list[Function]:
     return [function for row in rows for function in validation.functions(row, row.fields, "python")]
 
 
-def _rows_with_answers(
-    corpus: Corpus, dataset: BfclDataset, answered: bool = True
-) -> Iterable[tuple[str, Row, Row | None]]:
-    rows = _by_id(corpus.file(dataset.data_file))
-    if not answered:
-        return [(key, row, None) for key, row in rows.items()]
-    try:
-        path = corpus.file(f"possible_answer/{dataset.data_file}")
-    except InputError as error:  # Questions without their answers are a mistake, which no group may skip.
-        raise InputError(f"{dataset.category} needs its answers. {error}") from None
-    answers = _by_id(path)
-    if unanswered := [key for key in rows if key not in answers]:
-        raise rows[unanswered[0]].error(f"'{unanswered[0]}' has no answer in {path}. Add one.")
-    return [(key, row, answers[key]) for key, row in rows.items()]
+def answer_row(corpus: Corpus, dataset: BfclDataset, key: str) -> Row:
+    """Returns the line that holds an item's answer, for an error message."""
+    path = corpus.file(f"possible_answer/{dataset.data_file}")
+    return _rows(path)[int(key.removeprefix("simple_"))] if dataset.kind == "v1" else _by_id(path)[key]
+
+
+def _read_items(corpus: Corpus, dataset: BfclDataset, build: Callable[[str, Row, Row | None], ItemT]) -> list[ItemT]:
+    """Builds an item from each id, question and answer. A faulty record is an error, unless it is upstream's."""
+    rows, answers, path = _by_id(corpus.file(dataset.data_file)), {}, None
+    if not dataset.kind.endswith("relevance"):
+        try:
+            path = corpus.file(f"possible_answer/{dataset.data_file}")
+        except (
+            InputError
+        ) as error:  # The user's questions without their answers are a mistake, which no group may skip.
+            raise (Unavailable if corpus.is_upstreams else InputError)(
+                f"{dataset.category} needs its answers. {error}"
+            ) from None
+        answers = _by_id(path)
+    items = []
+    for key, row in rows.items():
+        try:
+            if path and key not in answers:
+                raise row.error(f"'{key}' has no answer in {path}. Add one.")
+            items.append(build(key, row, answers.get(key)))
+        except InputError as error:
+            if isinstance(error, Unavailable) or not corpus.is_upstreams:
+                raise
+            corpus.skipped.append(str(error))
+    if not items:
+        raise Unavailable(f"No record of {dataset.category} can be used. {corpus.skipped[-1]}")
+    return items
 
 
 def _by_id(path: Readable) -> dict[str, Row]:

@@ -28,6 +28,8 @@ NATIVE_DECODERS: dict[ReplyFormat, CallDecoder] = {
     "llama31": json_formats.decode_llama31,
     "v1_json": json_calls.decode_v1_json,
 }
+# In these formats upstream overlooks some calls: those with words around them, and Llama's that hold `true` or `null`.
+JSON_TEXT_FORMATS = ("hermes", "xlam", "llama31")
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,26 @@ class Dialect:
     reply_format: ReplyFormat = "python"
     # The model was shown, and so writes, `a_b` for the function `a.b`.
     underscore_to_dot: bool = False
+    # Replies are read and checked by upstream's rules alone, as `score_upstream` and `export` need.
+    as_upstream: bool = False
 
     def decode(self, result: Any, prompt_decoder: CallDecoder = PROMPT_DECODERS["python"]) -> list[Call]:
         """Returns the calls in a reply, or raises `DecodeError`. `prompt_decoder` reads the format `python`."""
-        return decode_within_limits(NATIVE_DECODERS.get(self.reply_format, prompt_decoder), result)
+        decoder = NATIVE_DECODERS.get(self.reply_format, prompt_decoder)
+        if self.as_upstream or self.reply_format not in JSON_TEXT_FORMATS:
+            return decode_within_limits(decoder, result)
+        try:
+            return decode_within_limits(decoder, result) or self._overlooked_calls(result)
+        except DecodeError:
+            if calls := self._overlooked_calls(result):
+                return calls
+            raise
+
+    def _overlooked_calls(self, result: Any) -> list[Call]:
+        if isinstance(result, str) and (self.reply_format != "hermes" or "<tool_call>" in result):
+            with suppress(DecodeError):
+                return decode_within_limits(json_calls.find_json_calls, result)
+        return []
 
     def executable_calls(self, step: Any) -> list[Call]:
         """Returns the calls to run for one reply of a dialogue. A reply that does not decode has none."""
@@ -61,7 +79,7 @@ def count_decodable(
     count = 0
     for result in results:
         with suppress(DecodeError):
-            count += bool(Dialect(reply_format).decode(result, prompt_decoder))
+            count += bool(Dialect(reply_format, as_upstream=True).decode(result, prompt_decoder))
     return count
 
 

@@ -11,6 +11,7 @@ from lm_eval_ext.tool_calls.json_formats import as_calls
 from lm_eval_ext.tool_calls.python_syntax import parse_expression
 
 MISTRAL_TOKEN = "[TOOL_CALLS]"
+_OPENS_A_CALL = re.compile(r'\{\s*"(?:name|type|arguments|parameters)"\s*:')
 
 
 def decode_tool_calls(result: Any) -> list[Call]:
@@ -37,6 +38,17 @@ def parse_mistral(text: str) -> Any:
             return [{name.partition("[CALL_ID]")[0]: json.loads(arguments)} for name, _, arguments in parts] or text
         return [{call["name"]: call["arguments"]} for call in json.loads(text.rpartition(MISTRAL_TOKEN)[2])]
     return text
+
+
+def find_json_calls(text: str) -> list[Call]:
+    """Reads each JSON object that holds just a name and arguments, whatever words or tags stand around it."""
+    decode, calls, end = json.JSONDecoder().raw_decode, [], 0
+    while opener := _OPENS_A_CALL.search(text, end):
+        found, end = decode(text, opener.start())
+        for key in ("arguments", "parameters"):
+            if found.keys() - {"type", "id"} == {"name", key}:
+                calls.append((found["name"], found[key]))
+    return as_calls(calls)
 
 
 def decode_v1_json(text: str) -> list[Call]:

@@ -78,7 +78,7 @@ class ToolTemplate:
         written = called[start : len(called) - end]
         formats: tuple[ReplyFormat, ...] = ("hermes", "xlam", "llama31", "python")
         for name in ("parsed",) if MISTRAL_TOKEN in written else formats:
-            if Dialect(name).executable_calls(saved_form(written, name)) == [call]:
+            if Dialect(name, as_upstream=True).executable_calls(saved_form(written, name)) == [call]:
                 return name
         return None
 

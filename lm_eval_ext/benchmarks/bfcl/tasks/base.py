@@ -2,9 +2,12 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+import msgspec
 
 from lm_eval_ext.api import (
     Answer,
@@ -28,7 +31,13 @@ from lm_eval_ext.benchmarks.bfcl.data.corpus import Corpus
 from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, Question, content_digest
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
-from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialect, best_native_format, count_decodable
+from lm_eval_ext.benchmarks.bfcl.decoding.dialect import (
+    JSON_TEXT_FORMATS,
+    PROMPT_DECODERS,
+    Dialect,
+    best_native_format,
+    count_decodable,
+)
 from lm_eval_ext.benchmarks.bfcl.explanation import reply_text
 from lm_eval_ext.benchmarks.bfcl.options import BfclOptions, ReplyFormat
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol
@@ -36,6 +45,7 @@ from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import ToolTemplate
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.results.statistics import UPSTREAM
 from lm_eval_ext.tool_calls.decoding import CallDecoder
 
 ItemT = TypeVar("ItemT", Question, Dialogue)
@@ -56,6 +66,8 @@ class BfclTask(BenchmarkTask[ItemT]):
     prompt_format: ReplyFormat = "python"
     # Scoring cannot run the task's calls again, so an answer keeps what they gave.
     keeps_tool_results = False
+    # The verdict depends on comparing the model's strings with those of the gold answer.
+    compares_strings = True
 
     def __init__(self, spec: TaskSpec) -> None:
         super().__init__(spec)
@@ -68,6 +80,9 @@ class BfclTask(BenchmarkTask[ItemT]):
         data = content_digest(self.all_data())
         official = data == self.dataset.official_digest
         self.provenance = Provenance(data, self.wording.digest, official, self.wording.official)
+        self.skipped = self.corpus.skipped
+        # BFCL's leniency suits its own questions. In other people's it would take '-1050' for '10.50'.
+        self.exact_strings = not official and spec.source.kind != "sample" and self.compares_strings
 
     @abstractmethod
     def load(self) -> Sequence[ItemT]:
@@ -130,11 +145,13 @@ class BfclTask(BenchmarkTask[ItemT]):
 
     def dialect(self, settings: Settings) -> Dialect:
         """Returns the dialect that a run's settings describe."""
-        return Dialect(settings.get("reply_format") or self.prompt_format, bool(settings.get("underscore_to_dot")))
+        reply_format = settings.get("reply_format") or self.prompt_format
+        return Dialect(reply_format, bool(settings.get("underscore_to_dot")), bool(settings.get("as_upstream")))
 
     def read_answers(self, path: Path) -> SavedAnswers:
         """Reads upstream's result file. The dialect comes from the options, else from the file or its replies."""
-        rows = result_files.read_results(result_files.find_result_file(path, self.dataset), self.dataset)
+        file = result_files.find_result_file(path, self.dataset)
+        rows = result_files.read_results(file, self.dataset, {item.id for item in self.items})
         answers = {key: result_files.answer_of(row, self.keeps_tool_results) for key, row in rows.items()}
         replies = [reply for answer in answers.values() for reply in self.replies(answer)]
         recorded = result_files.recorded_dialect(next(iter(rows.values())))
@@ -156,7 +173,7 @@ class BfclTask(BenchmarkTask[ItemT]):
     def score(self, items: Sequence[ItemT], answers: Sequence[Answer], settings: Settings) -> Scores:
         dialect = self.dialect(settings)
         pairs = zip(items, answers, strict=True)
-        verdicts = [verdict for item, answer in pairs for verdict in self.verdicts(item, answer, dialect)]
+        verdicts = [verdict for item, answer in pairs for verdict in self._verdicts(item, answer, dialect)]
         details: dict[str, Any] = {"errors": dict(Counter(v.error for v in verdicts if v.error).most_common())}
         if lost := sum(is_saved_error(answer.get("result")) and "missing" not in answer for answer in answers):
             details["saved_errors"] = lost
@@ -164,7 +181,22 @@ class BfclTask(BenchmarkTask[ItemT]):
         if 2 * sum(not verdict.parsed for verdict in verdicts) > len(verdicts):
             replies = [reply for answer in answers for reply in self.replies(answer)]
             details |= self._suggest_format(replies[: result_files.REPLIES_TO_TRY], dialect.reply_format)
-        return Scores(verdicts, details=details)
+        rules = {"exact_strings": self.exact_strings, "finds_json_calls": dialect.reply_format in JSON_TEXT_FORMATS}
+        return Scores(verdicts, details=details, settings={rule: True for rule, applies in rules.items() if applies})
+
+    def _verdicts(self, item: ItemT, answer: Answer, dialect: Dialect) -> Iterable[Verdict]:
+        """Returns the item's verdicts, with `score_upstream` wherever the pack's rules can depart from upstream's."""
+        verdicts = list(self.verdicts(item, answer, dialect))
+        if dialect.as_upstream or not (self.exact_strings or dialect.reply_format in JSON_TEXT_FORMATS):
+            return verdicts
+        upstream = replace(dialect, as_upstream=True)
+        alike = not self.exact_strings and all(
+            upstream.executable_calls(reply) or not dialect.executable_calls(reply) for reply in self.replies(answer)
+        )
+        return [
+            msgspec.structs.replace(own, metrics={**own.metrics, UPSTREAM: other.metrics.get(UPSTREAM, other.score)})
+            for own, other in zip(verdicts, verdicts if alike else self.verdicts(item, answer, upstream), strict=True)
+        ]
 
     def _suggest_format(self, replies: Sequence[Any], used: ReplyFormat) -> dict[str, str]:
         """Warns if another format would decode over twice as many of the replies, and returns that as a detail."""

@@ -91,7 +91,8 @@ class DialogueTask(BfclTask[Dialogue]):
             shown_step(reply, dialect.executable_calls(reply), results)
             for reply, results in zip(replies, chain(given, repeat(())), strict=False)
         ]
-        return missing_failure(answer, 0) or check_final_answer(item, answer["result"], dialect), [steps]
+        exact = self.exact_strings and not dialect.as_upstream
+        return missing_failure(answer, 0) or check_final_answer(item, answer["result"], dialect, exact), [steps]
 
     def verdicts(self, item: Dialogue, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
         failure, transcript = self.check_answer(item, answer, dialect)
@@ -117,13 +118,14 @@ class MultiTurnTask(DialogueTask):
     """The model operates simulators, which must end each turn in the same state as under the expected calls."""
 
     keeps_tool_results = False
+    compares_strings = False
 
     def load(self) -> Sequence[Dialogue]:
         return read_multi_turn(self.corpus, self.dataset)
 
     def check(self, items: Sequence[Dialogue]) -> None:
         super().check(items)
-        for item in self.items if not self.provenance.official_data else self.items[:1]:
+        for item in items if not self.provenance.official_data else items[:1]:
             self.simulators(item)
 
     def converse(self, item: Dialogue, context: RunContext) -> Conversation[Answer]:

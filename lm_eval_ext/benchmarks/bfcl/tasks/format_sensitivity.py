@@ -12,7 +12,6 @@ import msgspec
 
 from lm_eval_ext.api import Answer, Conversation, RunContext, SavedAnswers, Scores, Settings, Verdict
 from lm_eval_ext.benchmarks.bfcl import result_files
-from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
 from lm_eval_ext.benchmarks.bfcl.data.items import Question, read_questions
 from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset, prompt_mode_tasks
 from lm_eval_ext.benchmarks.bfcl.decoding import markup
@@ -72,6 +71,9 @@ class FormatSensitivityTask(SingleTurnTask):
             raise InputError(f"{path} lists no ids.")
         return origins
 
+    def origin(self, item: Question) -> BfclDataset:
+        return self._origins[item.id].dataset
+
     def styles(self, item: Question) -> dict[str, PromptStyle]:
         """Returns the styles, by the id that upstream gives the item in each."""
         first = self._origins[item.id].position * len(STYLES)
@@ -106,13 +108,12 @@ class FormatSensitivityTask(SingleTurnTask):
         return []  # Each style dictates its format, so none has to be detected.
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
-        checker = CallChecker(self._origins[item.id].dataset, item.functions)
         for index, (key, style) in enumerate(self.styles(item).items()):
             yield self.check_reply(
                 key,
                 item,
                 answer[key],
-                checker,
+                dialect,
                 _decoder(style),
                 item=item.id,
                 part=style.short_name,

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from lm_eval_ext.api import Answer, Conversation, Difference, Prompt, Reply, RunContext, Turn, Verdict, ask
+from lm_eval_ext.api import Answer, Conversation, Difference, Prompt, Reply, RunContext, TaskSpec, Turn, Verdict, ask
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, is_saved_error
 from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure, decoding_failure, why_no_call
-from lm_eval_ext.benchmarks.bfcl.data.items import Question, read_questions, read_v1_questions
+from lm_eval_ext.benchmarks.bfcl.checking.own_answers import Unmatchable, as_meant
+from lm_eval_ext.benchmarks.bfcl.data.items import Question, answer_row, read_questions, read_v1_questions
+from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_python_v1
 from lm_eval_ext.benchmarks.bfcl.explanation import gold_call, shown_step, user_text
@@ -22,8 +25,26 @@ from lm_eval_ext.tool_calls.decoding import CallDecoder
 class SingleTurnTask(BfclTask[Question]):
     """Asks each question once. The reply passes if it makes the expected calls."""
 
+    def __init__(self, spec: TaskSpec) -> None:
+        super().__init__(spec)
+        # The user's own questions by id, with their answers as they were meant.
+        self._meant = {item.id: self._as_meant(item) for item in self.items} if self.exact_strings else {}
+
     def load(self) -> Sequence[Question]:
         return read_questions(self.corpus, self.dataset)
+
+    def origin(self, item: Question) -> BfclDataset:
+        """Returns the category whose files hold the question, and by whose rule it is checked."""
+        return self.dataset
+
+    def _as_meant(self, item: Question) -> Question:
+        dataset = self.origin(item)
+        try:
+            return replace(item, expected=[as_meant(call, item.functions, dataset) for call in item.expected])
+        except Unmatchable as error:
+            if self.corpus.is_upstreams:  # Upstream asks such a question too.
+                return item
+            raise answer_row(self.corpus, dataset, item.id).error(str(error)) from None
 
     def prompt(self, item: Question, protocol: CallProtocol) -> Prompt:
         language = self.dataset.language
@@ -39,15 +60,17 @@ class SingleTurnTask(BfclTask[Question]):
         return {"result": protocol.saved_result(reply), **missing}
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
-        checker = CallChecker(self.dataset, item.functions, dialect.shown_name)
         yield self.check_reply(
-            item.id, item, answer, checker, lambda result: dialect.decode(result, self.prompt_decoder)
+            item.id, item, answer, dialect, lambda result: dialect.decode(result, self.prompt_decoder)
         )
 
     def check_reply(
-        self, key: str, question: Question, answer: Answer, checker: CallChecker, decode: CallDecoder, **fields: Any
+        self, key: str, question: Question, answer: Answer, dialect: Dialect, decode: CallDecoder, **fields: Any
     ) -> Verdict:
         """Decodes the reply to one question, and checks its calls against the expected ones."""
+        exact = self.exact_strings and not dialect.as_upstream
+        question = self._meant[question.id] if exact else question
+        checker = CallChecker(self.origin(question), question.functions, dialect.shown_name, exact)
         result, calls, parsed = answer["result"], [], False
         if not (failure := missing_failure(answer)):
             try:
@@ -67,6 +90,8 @@ class SingleTurnTask(BfclTask[Question]):
 
 class RelevanceTask(SingleTurnTask):
     """A reply passes an irrelevance item if it makes no call, and a relevance item if it makes any."""
+
+    compares_strings = False
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
         result, calls, unsafe = answer["result"], [], False

@@ -80,6 +80,14 @@ def test_a_mistake_in_own_data_is_named(tmp_path, question, answer, problem):
         load_from(own_data(tmp_path, QUESTION | question, ANSWER | answer))
 
 
+def test_a_faulty_record_of_an_upstream_checkout_is_skipped_and_named(tmp_path):
+    data = own_data(tmp_path / "bfcl_eval/data", answer=ANSWER | {"ground_truth": [{"half": {"x": []}}]})
+    write_lines(data / FILE, [QUESTION, QUESTION | {"id": "unanswered"}])
+    task = load_from(tmp_path)
+    assert [item.id for item in task.items] == ["mine"]
+    assert ["line 2: 'unanswered' has no answer" in sentence for sentence in task.skipped] == [True]
+
+
 def test_a_changed_wheel_supplies_no_code(pinned, tmp_path):
     with zipfile.ZipFile(shutil.copy(pinned, tmp_path), "a") as changed:
         changed.writestr("extra.txt", "")

@@ -47,7 +47,7 @@ def scores(results):
 
 
 def dialect(results):
-    return list(results["lm_eval_ext"]["tasks"][TASKS[0]]["signature"]["options"].values())
+    return list(results["lm_eval_ext"]["tasks"][TASKS[0]]["signature"]["options"].values())[:2]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

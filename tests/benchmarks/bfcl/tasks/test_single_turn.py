@@ -55,3 +55,29 @@ def test_format_sensitivity_reports_the_spread_of_its_styles():
     scores = score_live(task, items, converse(task, items, lambda _: "[paint_needed(width=4.5, height=2.4, coats=2)]"))
     assert (len({verdict.part for verdict in scores.verdicts}), sum(v.score for v in scores.verdicts)) == (26, 5)
     assert scores.metrics == pytest.approx({"max_delta_points": 100, "std_points": 40.19}, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("reply_format", "text", "upstream"),
+    [
+        ("llama31", '{"name": "preheat_oven", "parameters": OVEN}', 0),
+        ("llama31", 'I will: {"type": "function", "name": "preheat_oven", "parameters": OVEN}; done.', 0),
+        ("xlam", 'Here.\n[{"name": "preheat_oven", "arguments": OVEN}]', 0),
+        ("hermes", '<tool_call>{"name": "preheat_oven", "arguments": OVEN}</tool_call>', 0),
+        ("hermes", 'Here.\n<tool_call>\n{"name": "preheat_oven", "arguments": OVEN}\n</tool_call>', 1),
+    ],
+)
+def test_a_saved_json_call_is_read_where_upstream_overlooks_it(reply_format, text, upstream):
+    answers = [{"result": text.replace("OVEN", '{"settings": {"celsius": 190, "fan": true}}')}]
+    found = []
+    for name, key in [("simple_python", "simple_python_3"), ("irrelevance", "irrelevance_0")]:
+        task = bfcl_task(name, "sample")
+        (verdict,) = task.score([item_of(task, key)], answers, {"reply_format": reply_format}).verdicts
+        found.append((verdict.score, verdict.metrics["score_upstream"]))
+    assert found == [(1, upstream), (0, 1 - upstream)]
+
+
+def test_a_quoted_function_description_is_no_call():
+    task = bfcl_task("irrelevance", "sample")
+    answers = [{"result": 'I have only {"name": "f", "description": "-", "parameters": {}}.'}]
+    assert task.score(task.items[:1], answers, {"reply_format": "llama31"}).verdicts[0].score == 1

@@ -18,8 +18,11 @@ In = TypeVar("In")
 
 # A message has the shape that chat templates take: `role` and `content`. An assistant's may have `tool_calls`, each
 # `{"id", "type": "function", "function": {"name", "arguments": dict}}`, and a tool's has `name` and `tool_call_id`.
-# An assistant's message may also have its reply's `provider_fields` under that key, which only an API is sent.
+# An assistant's message may also have its reply's `provider_fields` under that key, and its thinking under
+# `reasoning_content`.
 Message: TypeAlias = Mapping[str, Any]
+# What `RunContext.why_no_tools` returns for a template that shows tools, so that a task can still read `raw_text`.
+UNKNOWN_CALL_FORMAT = "has a chat template that does not show how calls are written"
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Likelihood:
 class Reply:
     """What the model wrote for one prompt."""
 
-    # The answer without the thinking. Special tokens such as `[TOOL_CALLS]` stay in it if the prompt had tools.
+    # The answer without thinking and framing. If the prompt had tools, these are the words around the calls.
     text: str = ""
     thinking: str = ""
     tool_calls: Sequence[ToolCall] = ()
@@ -86,7 +89,8 @@ class Reply:
     malformed_call: bool = False
     # All that followed the thinking, with the calls still in it as the model wrote them. A chat API gives none.
     raw_text: str = ""
-    # What a provider wants to see again in later turns, such as `reasoning_content` or thought signatures.
+    # What a provider wants to see again in later turns, such as `reasoning_content` or thought signatures. For a
+    # local model, they hold its calls as it wrote them.
     provider_fields: Mapping[str, Any] = field(default_factory=dict)
 
     @property

@@ -1,7 +1,6 @@
 import pytest
 from lm_eval.api.model import CachingLM
 from lm_eval.models.huggingface import HFLM
-from transformers import AutoTokenizer
 
 from lm_eval_ext.api import Prompt
 from lm_eval_ext.errors import InputError
@@ -9,53 +8,14 @@ from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.generation import GenerationConfig, configure
 from support.scripted import ScriptedLM
 
-CHAT = [{"role": "system", "content": "Rules."}, {"role": "user", "content": "Hello."}]
-TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
-TURNS = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"  # noqa: E501
-
 
 def ask(lm, *arguments, **fields):
     return ModelClient(lm).respond([Prompt(*arguments, **fields)])[0]
 
 
 @pytest.fixture(scope="module")
-def tokenizer(tiny_model):
-    return AutoTokenizer.from_pretrained(tiny_model)
-
-
-@pytest.fixture
-def templated(tokenizer):
-    def make(template, script=lambda prompt: "Hi."):
-        tokenizer.chat_template = template
-        return ScriptedLM(script, tokenizer)
-
-    return make
-
-
-@pytest.fixture(scope="module")
 def hf(tiny_model):
     return HFLM(str(tiny_model), device="cpu", max_length=40, batch_size=4)
-
-
-@pytest.mark.parametrize(
-    ("template", "expected"),
-    [
-        (TURNS, "<system>Rules.<user>Hello.<assistant>"),
-        ("{{ raise_exception('no') if messages[0].role == 'system' }}" + TURNS, "<user>Rules.\n\nHello.<assistant>"),
-        (TURNS.replace("in messages", "in messages if m.role != 'system'"), "<user>Rules.\n\nHello.<assistant>"),
-        (None, "System: Rules.\n\nUser: Hello.\n\nAssistant:"),
-    ],
-)
-def test_a_system_message_always_reaches_the_model(templated, template, expected):
-    lm = templated(template)
-    ask(lm, CHAT, 5)
-    assert lm.prompts == [expected]
-
-
-def test_special_tokens_stay_only_where_tools_were_given(templated):
-    lm = templated(TURNS + "{{ tools }}", lambda prompt: "<|im_start|>call")
-    assert ask(lm, CHAT, 5, tools=TOOLS).text == "<|im_start|>call"
-    assert ask(lm, CHAT, 5).text == "call"
 
 
 def test_the_users_settings_hold_over_the_benchmarks():
@@ -64,38 +24,6 @@ def test_the_users_settings_hold_over_the_benchmarks():
     assert ModelClient(lm).respond([configure(Prompt("Text", 5), config)])[0].text == "a"
     settings = {"until": ["."], "max_gen_toks": 9, "temperature": 0.5, "do_sample": True}
     assert lm.waves == [[("First.\n\nText", settings)]]
-
-
-def thinker(templated, template, whole):
-    """A model that writes `whole`, a character for each token."""
-    lm = templated(template)
-    lm.tok_encode, lm.max_length = lambda text, **_: list(text), 10_000
-
-    def generate(requests):
-        replies = []
-        for context, settings in (request.args for request in requests):
-            reply = whole.removeprefix(context.partition("<assistant>")[2])[: settings["max_gen_toks"]]
-            for stop in settings["until"]:
-                reply = reply.partition(stop)[0]
-            replies.append(reply)
-        return replies
-
-    lm.generate_until = generate
-    return lm
-
-
-@pytest.mark.parametrize("template", [TURNS + "{# <think> #}", TURNS + "<think>"])
-@pytest.mark.parametrize("budget", [1, 12, 100])
-def test_thinking_has_its_own_budget_and_is_stripped(templated, template, budget):
-    reply = ask(thinker(templated, template, "<think>Let me see. Yes.</think>\n\n7. More"), CHAT, budget, stop=["."])
-    assert (reply.text, reply.thinking) == ("7", "Let me see. Yes.")
-
-
-def test_unfinished_thinking_is_no_answer(templated):
-    prompt = configure(Prompt(CHAT, 20), GenerationConfig(thinking_tokens=30))
-    (reply,) = ModelClient(thinker(templated, TURNS, "<think>" + "on and " * 99)).respond([prompt])
-    assert reply.missing
-    assert reply.text == ""
 
 
 def test_new_tokens_are_capped_and_a_long_prompt_fails_alone(hf):

@@ -14,18 +14,11 @@ PLACEHOLDER = "<image>"
 _added_tokens: WeakKeyDictionary[Any, dict[tuple[Any, ...], int]] = WeakKeyDictionary()
 
 
-def template_owner(lm: Any) -> Any:
-    """Returns what holds the chat template: the processor of a vision-language model, or else the tokenizer."""
-    processor = getattr(lm, "processor", None)
-    return processor if getattr(processor, "chat_template", None) else getattr(lm, "tokenizer", None)
-
-
-def for_template(lm: Any, messages: Sequence[Message], images: int) -> list[Message]:
-    processor = getattr(lm, "processor", None)
+def for_template(processor: Any, messages: Sequence[Message], images: int) -> list[Message]:
     if images:
         tokens = {str(getattr(processor, name, None) or PLACEHOLDER) for name in ("image_token", "boi_token")}
         messages = [{**m, "content": _with_image_tokens_broken(m["content"], {PLACEHOLDER, *tokens})} for m in messages]
-    if processor is not None and template_owner(lm) is processor:
+    if getattr(processor, "chat_template", None):
         return _in_parts(messages, [{"type": "image"}] * images)
     first = _first_user(messages) if images else None
     opening = f"{PLACEHOLDER}\n" * images

@@ -1,100 +1,80 @@
 """Renders messages as text through the model's own chat template."""
 
-from collections.abc import Mapping, Sequence
+import datetime
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
-from typing import Any
-
-from jinja2 import TemplateError
 
 from lm_eval_ext.api import Message
+from lm_eval_ext.api.task import DEFAULT_DATE
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.runner.backends.base import Backend
-from lm_eval_ext.runner.chat import images
-from lm_eval_ext.runner.chat.thinking import KNOWN_TAGS, ThinkingTags
+from lm_eval_ext.runner.chat import history
+from lm_eval_ext.runner.chat.renderer import Renderer, Tools
+from lm_eval_ext.runner.chat.tool_support import ToolSupport
+from lm_eval_ext.runner.chat.turns import ANSWER, RESULT, USER
 from lm_eval_ext.sources.digests import digest
-
-Tools = Sequence[Mapping[str, Any]]
-_PROBE = "probe-7f3a"
 
 
 class ChatTemplate:
     def __init__(self, backend: Backend, name: str | None = None) -> None:
-        self.lm = lm = backend.lm
-        self.owner: Any = None if backend.tokenizer is None else images.template_owner(lm)
-        self.text = getattr(self.owner, "chat_template", None)
-        self.exists = bool(self.text)
-        self.arguments = dict(getattr(lm, "chat_template_args", None) or {})
+        lm = backend.lm
+        arguments = dict(getattr(lm, "chat_template_args", None) or {})
         if getattr(lm, "enable_thinking", None) is not None:
-            self.arguments.setdefault("enable_thinking", lm.enable_thinking)
-        if name and isinstance(self.text, Mapping):
-            self.arguments["chat_template"] = name
-        self.name = digest([self.text, repr(sorted(self.arguments.items()))]) if self.exists else "plain"
+            arguments.setdefault("enable_thinking", lm.enable_thinking)
+        processor = None if backend.tokenizer is None else getattr(lm, "processor", None)
+        self.renderer = renderer = Renderer(backend.tokenizer, processor, arguments)
+        if name and isinstance(renderer.text, Mapping):
+            renderer.arguments["chat_template"] = name
+        self.tool_support = ToolSupport(renderer)
+        self.exists = bool(renderer.text)
+        self.name = digest([renderer.text, repr(sorted(renderer.arguments.items()))]) if self.exists else "plain"
         # A base model has no token that ends its turn.
         self.stop = () if self.exists else ("\nUser:",)
 
-    @cached_property
-    def thinking_tags(self) -> ThinkingTags | None:
-        """The tags that this model puts around its thinking, or None if it is not known to think."""
-        closer = getattr(self.lm, "think_end_token", None)
-        if isinstance(closer, int):
-            closer = self.lm.tokenizer.decode([closer])
-        if closer:
-            # Where only the closer is known, the model is taken to think from its first token.
-            return next((tags for tags in KNOWN_TAGS if tags.closer == closer), ThinkingTags("", closer))
-        return next((tags for tags in KNOWN_TAGS if tags.opener in str(self.text)), None)
-
-    def render(self, messages: Sequence[Message], tools: Tools = (), image_count: int = 0, prefill: str = "") -> str:
+    def render(
+        self,
+        messages: Sequence[Message],
+        tools: Tools = (),
+        image_count: int = 0,
+        prefill: str = "",
+        date: datetime.date = DEFAULT_DATE,
+    ) -> str:
         if not self.exists:
             if tools:
                 raise InputError("This task passes tools through the chat template, and the model has none.")
             turns = "".join(f"{m['role'].capitalize()}: {m['content']}\n\n" for m in messages)
             return f"{turns}Assistant:{prefill and ' '}{prefill}"
-        if not self._takes_system:
-            messages = _as_user(messages, "system")
-        if not tools and not self._takes_tool_results:
-            messages = _as_user(messages, "tool")
-        try:
-            return self._apply(messages, tools, image_count, prefill)
-        except TemplateError:
-            # Some templates insist that the user and the assistant take turns.
+        errors = []
+        for version in self._versions(messages, bool(tools)):
             try:
-                return self._apply(_as_user(_as_user(messages, "system"), "tool"), tools, image_count, prefill)
-            except TemplateError as error:
-                raise InputError(f"The model's chat template refuses this task's conversation: {error}") from error
+                return self.renderer.apply(version, tools, image_count, prefill, date)
+            except Exception as error:  # A template is a program, and may raise any error.
+                errors.append(error)
+        raise InputError(f"The model's chat template refuses this task's conversation: {errors[0]}") from errors[0]
 
-    def _apply(self, messages: Sequence[Message], tools: Tools = (), image_count: int = 0, prefill: str = "") -> str:
-        if prefill:
-            messages = [*messages, {"role": "assistant", "content": prefill}]
-        return self.owner.apply_chat_template(
-            images.for_template(self.lm, messages, image_count),
-            tokenize=False,
-            add_generation_prompt=not prefill,
-            continue_final_message=bool(prefill),
-            **({"tools": list(tools)} if tools else {}),
-            **self.arguments,
-        )
+    def _versions(self, messages: Sequence[Message], has_tools: bool) -> Iterator[Sequence[Message]]:
+        """Yields the conversation, and then ever plainer versions for a template that has refused it."""
+        support = self.tool_support
+        messages = history.with_calls_shown(messages, support)
+        if not self._takes_system:
+            messages = history.as_user(messages, "system")
+        if any(message["role"] == "tool" for message in messages):
+            shown = support.calls_per_turn or support.shows_results_after_text if has_tools else self._takes_results
+            messages = messages if shown else history.as_user(messages, "tool")
+        elif not has_tools and not self._takes_results:
+            messages = history.as_user(messages, "tool")
+        yield messages
+        yield (messages := history.with_markers_broken(history.without_empty_replies(messages)))
+        # Some templates insist that the user and the assistant take turns.
+        yield (messages := history.as_user(messages, "system"))
+        yield history.as_user(messages, "tool")
 
     @cached_property
     def _takes_system(self) -> bool:
-        return self._shows([{"role": "system", "content": _PROBE}, {"role": "user", "content": "a"}])
+        messages = [{"role": "system", "content": ANSWER}, USER]
+        return ANSWER in self.renderer.probe(messages)
 
     @cached_property
-    def _takes_tool_results(self) -> bool:
-        turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
-        return self._shows([*turns, {"role": "tool", "name": "c", "content": _PROBE}])
-
-    def _shows(self, messages: Sequence[Message]) -> bool:
-        try:
-            return _PROBE in self._apply(messages)
-        except (TemplateError, TypeError):
-            return False
-
-
-def _as_user(messages: Sequence[Message], role: str) -> list[Message]:
-    """Returns the messages with those of `role` given to the user, and neighbouring user messages joined."""
-    joined: list[Message] = []
-    for is_user, run in groupby(messages, lambda message: message["role"] in (role, "user")):
-        turns = list(run)
-        joined += [{"role": "user", "content": "\n\n".join(turn["content"] for turn in turns)}] if is_user else turns
-    return joined
+    def _takes_results(self) -> bool:
+        result = {"role": "tool", "name": "c", "content": RESULT}
+        return RESULT in self.renderer.probe([USER, {"role": "assistant", "content": ANSWER}, result])

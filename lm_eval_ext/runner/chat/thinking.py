@@ -1,88 +1,79 @@
-"""Parses a model's raw text into its thinking and its answer, and gives the thinking a token budget of its own."""
+"""Asks for a reply in as many requests as it takes to give the thinking a token budget of its own."""
 
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 from lm_eval_ext.api import Batches, Reply
 from lm_eval_ext.runner.backends.request import Completion, Request
+from lm_eval_ext.runner.chat.parser import ReplyParser
+from lm_eval_ext.runner.chat.thinking_tags import ThinkingTags
 
 Exchange: TypeAlias = Batches[Request, Completion, Reply]
+_CONSTRAINTS = ("json_schema", "grammar")
 
 
-@dataclass(frozen=True)
-class ThinkingTags:
-    opener: str
-    closer: str
-    # What such models write between the closer and the answer.
-    gap: str = ""
-
-
-KNOWN_TAGS = (
-    ThinkingTags("<think>", "</think>", "\n\n"),
-    ThinkingTags("[THINK]", "[/THINK]"),
-    ThinkingTags("<|channel>thought", "<channel|>"),
-    ThinkingTags("<|channel|>analysis<|message|>", "<|end|>", "<|start|>assistant<|channel|>final<|message|>"),
-)
-
-
-def reply_from_text_model(
-    request: Request, opening: str, prefill: str, budget: int, expected: ThinkingTags | None
-) -> Exchange:
+def reply_from_text_model(request: Request, opening: str, prefill: str, budget: int, parser: ReplyParser) -> Exchange:
     """Asks for the thinking and then for the answer, each with its own token limit, and returns the reply.
 
-    `opening` is the context before any prefill, and `expected` are the tags that the model is known to use.
+    `opening` is the context before any prefill.
     """
-    tags = expected if expected and opening.rstrip().endswith(expected.opener) else None
-    thought = ""
-    if tags is None:
-        (first,) = yield [request]
-        start = first.text.lstrip()
-        tags = next((known for known in KNOWN_TAGS if start.startswith(known.opener)), None)
-        if tags is None and expected and start and first.cut_off and expected.opener.startswith(start):
-            tags, start = expected, expected.opener  # The answer's budget was too short even for the opener.
-        if tags is None:
-            return parse_reply(first, expected)
-        if tags.closer in start and not first.cut_off:
-            return parse_reply(first, tags)
-        opening, prefill, thought = request.context, "", start
+    if parser.tags and opening.rstrip().endswith(parser.tags.opener):
+        return (yield from _think(request, opening, "", prefill, budget, parser.tags, parser))
+    (first,) = yield [request]
+    if first.cut_off and (room := parser.missing_framing(first.text)):
+        (longer,) = yield [_with_settings(request, max_gen_toks=request.settings["max_gen_toks"] + room)]
+        first = first if longer.too_long else longer
+    tags = parser.opened_by(first.text)
+    if tags is None or (tags.closer in first.text and not first.cut_off):
+        return parser.parse(first, request, continues=bool(prefill))
+    return (yield from _think(request, request.context, first.text, "", budget, tags, parser))
+
+
+def _think(
+    request: Request, opening: str, begun: str, prefill: str, budget: int, tags: ThinkingTags, parser: ReplyParser
+) -> Exchange:
+    """Lets the model finish the thinking that it or the prompt has begun, and then asks for the answer."""
+    thought = begun
+    free = replace(request, settings={k: v for k, v in request.settings.items() if k not in _CONSTRAINTS})
     if tags.closer not in thought:
-        free = {key: value for key, value in request.settings.items() if key not in ("json_schema", "grammar")}
-        settings = {**free, "until": [tags.closer], "max_gen_toks": budget}
-        (more,) = yield [replace(request, context=opening + thought, settings=settings)]
-        if more.too_long and not thought:
-            return Reply(too_long=True)
+        (more,) = yield [_with_settings(free, opening + thought, until=[tags.closer], max_gen_toks=budget)]
+        if more.refusal or (more.too_long and not thought):
+            return Reply(too_long=more.too_long, refusal=more.refusal)
         thought += more.text
         if more.cut_off or more.too_long:
-            return Reply(thinking=_bare(thought, tags), cut_off=True)
+            return Reply(thinking=tags.inside(thought), cut_off=True)
     thought = thought.partition(tags.closer)[0]
-    (answer,) = yield [replace(request, context=opening + thought + tags.closer + tags.gap + prefill)]
-    return Reply(answer.text, _bare(thought, tags), cut_off=answer.cut_off or answer.too_long)
+    # A gap that opens the answer's own channel would keep the model from calling a tool.
+    may_call = request.tools and not prefill and free.settings == request.settings
+    gap = "" if may_call and tags.gap.strip() else tags.gap
+    asked = replace(request, context=opening + thought + tags.closer + gap + prefill)
+    (answer,) = yield [asked]
+    if not (begun or prefill or answer.text.strip() or answer.cut_off or answer.too_long) and thought.strip():
+        # A stop string hides whether the model wrote the closer. If it ends its turn there, it skipped the thinking.
+        (ending,) = yield [_with_settings(free, opening + thought, until=[], max_gen_toks=len(tags.closer))]
+        if not (ending.text.strip() or ending.cut_off or ending.too_long or ending.refusal):
+            asked, answer, thought = replace(request, context=opening + tags.closer), Completion(thought), ""
+    answer = replace(answer, thinking=tags.inside(thought), cut_off=answer.cut_off or answer.too_long, too_long=False)
+    return parser.parse(answer, asked, continues=bool(prefill))
 
 
-def reply_from_chat_api(request: Request, budget: int) -> Exchange:
+def reply_from_chat_api(request: Request, budget: int, parser: ReplyParser) -> Exchange:
     """A chat API cannot continue a reply, so one that ran out while thinking is asked again with both budgets."""
     (first,) = yield [request]
-    reply = parse_reply(first, None)
-    if first.cut_off and (reply.thinking or not (first.text or first.tool_calls)):
-        settings = {**request.settings, "max_gen_toks": request.settings["max_gen_toks"] + budget}
-        (second,) = yield [replace(request, settings=settings)]
-        if not second.too_long:
-            return parse_reply(second, None)
+    reply = parser.parse(first, request)
+    if not first.cut_off or first.refusal:
+        return reply
+    # The server's template may have opened the thinking, so that nothing shows it before its closer.
+    may_be_thinking = parser.tags and not (first.thinking or first.tool_calls or parser.tags.closer in first.text)
+    if may_be_thinking:
+        reply = replace(reply, text="", thinking=reply.thinking or reply.text)
+    if reply.thinking or not (reply.text or reply.tool_calls) or parser.missing_framing(first.text):
+        (second,) = yield [_with_settings(request, max_gen_toks=request.settings["max_gen_toks"] + budget)]
+        unfinished = may_be_thinking and parser.tags and second.cut_off and parser.tags.closer not in second.text
+        if not (second.too_long or unfinished):
+            return parser.parse(second, request)
     return reply
 
 
-def parse_reply(completion: Completion, expected: ThinkingTags | None) -> Reply:
-    """Returns the reply that a completion holds, with its thinking taken out of the text."""
-    text, thought, cut_off = completion.text, completion.thinking, completion.cut_off
-    # A server's template may have opened the thinking, so that only the closer shows.
-    for tags in filter(None, (expected, *KNOWN_TAGS[:-1])):
-        if tags.closer in text:
-            before, _, after = text.rpartition(tags.closer)
-            text, thought = after.lstrip().removeprefix(tags.gap), _bare(before, tags)
-        elif tags.opener and text.lstrip().startswith(tags.opener):
-            text, thought, cut_off = "", _bare(text, tags), True
-    return Reply(text, thought, completion.tool_calls, cut_off=cut_off, too_long=completion.too_long)
-
-
-def _bare(thought: str, tags: ThinkingTags) -> str:
-    return thought.lstrip().removeprefix(tags.opener).strip() or tags.opener
+def _with_settings(request: Request, context: str | None = None, **settings: Any) -> Request:
+    return replace(request, context=context or request.context, settings={**request.settings, **settings})

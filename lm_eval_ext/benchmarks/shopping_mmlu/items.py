@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.sources.files import Readable
-from lm_eval_ext.sources.records import Row, read_csv_rows, read_json_rows
+from lm_eval_ext.sources.files import Readable, read_text
+from lm_eval_ext.sources.records import Row, csv_records, read_csv_rows, read_json_rows
+from lm_eval_ext.sources.skipping import Skips
 from lm_eval_ext.sources.syntax import literal
 
 CHOICE = "multiple_choice"
@@ -45,6 +46,15 @@ class ShoppingItem:
         return RATING_TASK in self.task
 
 
+@dataclass(frozen=True)
+class ShoppingFile:
+    """The items of one data file."""
+
+    items: list[ShoppingItem]
+    # The id of each row in order, skipped rows included. Upstream's output files have a line for each.
+    ids: list[str]
+
+
 def _is_list(value: Any, *types: type) -> bool:
     return isinstance(value, list) and all(type(element) in types for element in value)
 
@@ -68,21 +78,23 @@ GOLD: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 
 
-def read_skill(file: Readable) -> list[ShoppingItem]:
-    """Returns the items of a skill file, in which each row names its own task and metric."""
-    items: list[ShoppingItem] = []
+def read_skill(file: Readable, skips: Skips) -> ShoppingFile:
+    """Reads a skill file, in which each row names its own task and metric."""
     pooled: dict[str, bool] = {}
-    for number, row in enumerate(_require_rows(read_json_rows(file), file)):
+
+    def item(id: str, row: Row) -> ShoppingItem:
         task, metric = str(row["task_name"]).strip(), row.text("metric").strip().lower()
         if metric not in GOLD:
             raise row.error(f"the metric '{row['metric']}' is unknown. Use one of: {', '.join(GOLD)}.")
         if pooled.setdefault(task, metric == "micro f1") != (metric == "micro f1"):
             raise row.error(f"the task '{task}' mixes 'micro f1' with another metric. Give it two names.")
-        task_type = row.text("task_type")
+        # Upstream only asks whether the type is that of a choice.
+        task_type = str(row.get("task_type") or "") if skips.official else row.text("task_type")
         kind = re.sub(r"[\s-]", "_", task_type.strip().lower())
         question, gold = row.text("input_field"), _gold(row, "output_field", metric)
-        items.append(ShoppingItem(f"{task_name(file)}/{number}", task, kind, metric, question, gold, (), task_type))
-    return items
+        return ShoppingItem(id, task, kind, metric, question, gold, (), task_type)
+
+    return _read_rows(file, read_json_rows(file, strict=not skips.official), item, skips)
 
 
 def task_name(file: Readable) -> str:
@@ -90,30 +102,47 @@ def task_name(file: Readable) -> str:
     return re.sub(r"(_dataset)?\.\w+$", "", file.name, flags=re.IGNORECASE)
 
 
-def read_task(folder: str, file: Readable) -> list[ShoppingItem]:
-    """Returns the items of a task file, whose folder and name decide the metric."""
+def read_task(folder: str, file: Readable, skips: Skips) -> ShoppingFile:
+    """Reads a task file, whose folder and name decide the metric."""
     task = task_name(file)
     if folder == CHOICE:
         columns = ["question", "answer"] if RATING_TASK in task else ["question", "choices", "answer"]
-        rows = _require_rows(read_csv_rows(file, columns), file)
-        return [_choice_item(f"{task}/{number}", task, row) for number, row in enumerate(rows)]
+        rows = _official_csv_rows(file, columns) if skips.official else read_csv_rows(file, columns)
+        return _read_rows(file, rows, lambda id, row: _choice_item(id, task, row), skips)
     metric = FOLDER_METRICS.get(folder) or _generation_metric(task)
-    items = []
-    for number, row in enumerate(_require_rows(read_json_rows(file), file)):
-        # Upstream reads the columns by position, so its files may give them any names.
-        names = list(row.fields) if len(row.fields) > 1 else ["input_field", "target_field"]
-        question = "input_field" if "input_field" in row else names[0]
-        gold = next((name for name in ("target_field", "output_field") if name in row), names[-1])
-        items.append(
-            ShoppingItem(f"{task}/{number}", task, folder, metric, row.text(question), _gold(row, gold, metric))
-        )
-    return items
+    rows = read_json_rows(file, strict=not skips.official)
+    # Upstream reads the columns by position, so its files may give them any names. A user's may start with an id.
+    by_position = list(dict.fromkeys(name for row in rows for name in row.fields)) if skips.official else []
+    first, last = (by_position[0], by_position[-1]) if len(by_position) > 1 else ("input_field", "target_field")
+
+    def item(id: str, row: Row) -> ShoppingItem:
+        question = next((name for name in ("input_field", "question") if name in row), first)
+        gold = next((name for name in ("target_field", "output_field", "answer") if name in row), last)
+        return ShoppingItem(id, task, folder, metric, row.text(question), _gold(row, gold, metric))
+
+    return _read_rows(file, rows, item, skips)
 
 
-def _require_rows(rows: list[Row], file: Readable) -> list[Row]:
-    if not rows:
-        raise InputError(f"{file} holds no questions.")
-    return rows
+def _read_rows(
+    file: Readable, rows: Sequence[Row], item: Callable[[str, Row], ShoppingItem], skips: Skips
+) -> ShoppingFile:
+    name = task_name(file)
+    ids, items = [f"{name}/{number}" for number in range(len(rows))], []
+    for id, row in zip(ids, rows, strict=True):
+        with skips.record():
+            items.append(item(id, row))
+    if not items:
+        raise InputError(f"{file} holds no questions{' that can be used' * bool(rows)}.")
+    return ShoppingFile(items, ids)
+
+
+def _official_csv_rows(file: Readable, columns: Sequence[str]) -> list[Row]:
+    """Reads a table as upstream does, whatever its header says: the question and choices first, and the answer last."""
+    _, *records = list(csv_records(file, read_text(file), ",", strict=False)) or [(1, [])]
+    return [
+        Row(file, line, dict(zip(columns[:-1], cells[:-1], strict=False)) | {columns[-1]: cells[-1]})
+        for line, cells in records
+    ]
 
 
 def _generation_metric(task: str) -> str:
@@ -129,6 +158,8 @@ def _gold(row: Row, field: str, metric: str) -> Any:
     description, fits = GOLD[metric]
     if type(gold) is float and gold.is_integer() and metric == "accuracy":
         gold = int(gold)
+    elif metric == "hit rate@3" and _is_list(gold, int, float):
+        gold = [int(number) if type(number) is float and number.is_integer() else number for number in gold]
     elif type(gold) in (int, float) and fits(str(gold)) and metric != "accuracy":
         gold = str(gold)
     if not fits(gold):

@@ -27,6 +27,9 @@ class ShoppingOptions:
 
     use_letter_choices: bool = False
     use_task_specific_prompt: bool = False
-    multi_choice_tokens: Annotated[int, msgspec.Meta(ge=1)] = 1
+    # If this is None, a chat reply is read for the option that it states, and any other by its first character.
+    choice_rule: Literal["stated", "first_character"] | None = None
+    # If this is None, the rule decides.
+    multi_choice_tokens: Annotated[int, msgspec.Meta(ge=1)] | None = None
     # If this is None, the model's name decides.
     phi_suffix: bool | None = None

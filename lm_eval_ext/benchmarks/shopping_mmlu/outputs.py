@@ -5,11 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
+from lm_eval_ext.api import Answer
 from lm_eval_ext.errors import InputError, Unavailable
-from lm_eval_ext.results.record import Run
+from lm_eval_ext.results.record import Run, TaskRecord
 from lm_eval_ext.sources.files import write_text
 from lm_eval_ext.sources.records import read_json_rows
+
+
+def reply_text(answer: Answer) -> str:
+    """Returns the text of an answer. It is empty if the model gave none, or if the server refused the request."""
+    return answer if isinstance(answer, str) else ""
 
 
 def read_outputs(path: Path, name: str, ids: Sequence[str]) -> dict[str, str]:
@@ -45,11 +52,11 @@ def export(run: Run, folder: Path) -> list[Path]:
     for name, task in run.tasks_of("shopping_mmlu").items():
         if len(task.answers) < run.results["n-samples"][name]["original"]:
             raise InputError(f"{name} ran on only some items, and upstream's files need every one. Run it whole.")
-        for id, reply in task.answers.items():
+        for id, answer in (dict.fromkeys(_all_ids(task)) | task.answers).items():
             if not (place := re.fullmatch(r"([^./\\][^/\\]*)/([0-9]{1,9})", id)):
                 raise InputError(f"{run.path}: {id!r} is no item of {name}. Run the evaluation again.")
             # Upstream's scorer fails on null.
-            if files[place[1]].setdefault(int(place[2]), reply or "") != (reply or ""):
+            if files[place[1]].setdefault(int(place[2]), reply_text(answer)) != reply_text(answer):
                 raise InputError(f"{run.path} answers {id} in two ways, and upstream's file takes one. Run one copy.")
     return [
         write_text(
@@ -58,3 +65,12 @@ def export(run: Run, folder: Path) -> list[Path]:
         )
         for file, replies in files.items()
     ]
+
+
+def _all_ids(record: TaskRecord) -> list[str]:
+    """Returns the id of every row in a run's data files, as upstream's files have a line for a skipped row too."""
+    if "skipped" not in record.details:
+        return list(record.answers)
+    from lm_eval_ext.results.reload import reload_task
+
+    return [id for file in cast(Any, reload_task(record)).files.values() for id in file.ids]

@@ -1,11 +1,14 @@
 """Parses a reply and scores it by the item's metric, both by the pack's rules and exactly as upstream does."""
 
+import re
+import string
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lm_eval_ext.benchmarks.shopping_mmlu.items import ShoppingItem
 from lm_eval_ext.benchmarks.shopping_mmlu.prompts import LETTERS
+from lm_eval_ext.benchmarks.shopping_mmlu.stated_option import stated_option
 from lm_eval_ext.metrics.embedding import ENGLISH, MULTILINGUAL, similarities
 from lm_eval_ext.metrics.entities import Counts, entities, entity_counts, pooled_f1
 from lm_eval_ext.metrics.lists import first_line, integers
@@ -16,6 +19,7 @@ from lm_eval_ext.sources.hub import model_folder
 EMBEDDERS = {"sent-transformer": ENGLISH, "multilingual-sent-transformer": MULTILINGUAL}
 # Scoring reads no further than this, which is far beyond any reply within the token limits.
 MAX_REPLY_CHARACTERS = 100_000
+_LISTED_OPTION = re.compile(r"^\(?([0-9A-Z])[.)] +(.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class ScoringMode:
 
     task_wise: bool
     letters: bool = False
+    # A choice is the option that the reply states. Upstream's figure goes by the first character in any case.
+    stated: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,9 +50,25 @@ def accuracy(item: ShoppingItem, reply: str, mode: ScoringMode) -> ItemScore:
         chosen = next(filter(str.isalnum if mode.letters else str.isnumeric, reply), "")
     else:
         chosen = reply.strip(" ")[:1]
-    right = float(chosen == (LETTERS[item.gold] if mode.letters else str(item.gold)))
+    gold = LETTERS[item.gold] if mode.letters else str(item.gold)
+    right = float(chosen == gold)
+    if mode.stated:
+        stated = stated_option(reply, _options(item, mode), item.question)
+        return ItemScore(float(stated == gold), right, stated is not None)
     labels = LETTERS if mode.letters else "0123" if item.choices else "0123456789"
     return ItemScore(right, right, bool(right or (chosen and chosen in labels)))
+
+
+def _options(item: ShoppingItem, mode: ScoringMode) -> dict[str, str]:
+    """Returns the text of each option by its label. A question that lists none, such as a rating, has only labels."""
+    if item.choices:
+        return dict(zip(LETTERS if mode.letters else "0123", item.choices, strict=True))
+    gold = str(item.gold)
+    listed = {} if item.is_rating else dict(_LISTED_OPTION.findall(item.question))
+    # A review that is to be rated can hold a numbered list of its own, but only options start at 0 or A.
+    if gold in listed and ("0" in listed or "A" in listed):
+        return listed
+    return dict.fromkeys(string.digits if gold.isdigit() else string.ascii_uppercase + gold, "")
 
 
 def retrieval(item: ShoppingItem, reply: str, mode: ScoringMode) -> ItemScore:
@@ -126,6 +148,6 @@ def score_replies(
     return [
         similarity(cosines[index], reply, mode)
         if index in cosines
-        else RULES[item.metric](item, reply, ScoringMode(mode.task_wise, mode.letters and bool(item.choices)))
+        else RULES[item.metric](item, reply, replace(mode, letters=mode.letters and bool(item.choices)))
         for index, (item, reply) in enumerate(zip(items, replies, strict=True))
     ]

@@ -23,23 +23,24 @@ from lm_eval_ext.api import (
     stratified_shuffle,
 )
 from lm_eval_ext.benchmarks.shopping_mmlu.fewshot import FewshotSampler
-from lm_eval_ext.benchmarks.shopping_mmlu.items import CHOICE, ShoppingItem, read_skill, read_task, task_name
+from lm_eval_ext.benchmarks.shopping_mmlu.items import CHOICE, ShoppingItem
 from lm_eval_ext.benchmarks.shopping_mmlu.options import ShoppingDataset, ShoppingOptions
-from lm_eval_ext.benchmarks.shopping_mmlu.outputs import read_outputs
+from lm_eval_ext.benchmarks.shopping_mmlu.outputs import read_outputs, reply_text
 from lm_eval_ext.benchmarks.shopping_mmlu.prompts import PromptFormat
 from lm_eval_ext.benchmarks.shopping_mmlu.scoring import EMBEDDERS, ItemScore, ScoringMode, score_replies
-from lm_eval_ext.benchmarks.shopping_mmlu.upstream import DataFiles, find_data
+from lm_eval_ext.benchmarks.shopping_mmlu.selection import select
+from lm_eval_ext.benchmarks.shopping_mmlu.upstream import find_data
 from lm_eval_ext.benchmarks.shopping_mmlu.wording import OWN, read_wording
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.logs import log
 from lm_eval_ext.metrics.entities import pooled_f1
 from lm_eval_ext.sources.digests import digest
-from lm_eval_ext.sources.files import Readable
 from lm_eval_ext.sources.hub import model_folder
 
 # Upstream looks for `phi` anywhere in its own short aliases. In a Hub name or a path it must be a whole word.
 _PHI = re.compile(r"(?<![a-z])phi(?![a-z])|ecellm-s(?![a-z])", re.IGNORECASE)
-_SKILL = re.compile(r"skill\d")
+# A reply that is read for the option that it states has this many tokens, which is room for a short argument.
+STATED_CHOICE_TOKENS = 512
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Prompting:
 
     format: PromptFormat
     sampler: FewshotSampler
+    # The token limit of a choice, or None for the task file's.
+    choice_tokens: int | None
 
 
 class ShoppingTask(BenchmarkTask[ShoppingItem]):
@@ -60,15 +63,12 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
         super().__init__(spec)
         self.dataset: ShoppingDataset = spec.dataset
         self.options: ShoppingOptions = spec.options
-        data, name, protocol = find_data(spec.source), self.dataset.name, self.dataset.protocol
-        self.task_wise = protocol == "task_wise" if protocol else not _SKILL.fullmatch(name or "")
-        files = _task_files(data, name) if self.task_wise else [("skills", _skill_file(data, name))]
-        self.by_file = {
-            task_name(file): read_task(folder, file) if self.task_wise else read_skill(file) for folder, file in files
-        }
-        items = [item for rows in self.by_file.values() for item in rows]
+        data = find_data(spec.source)
+        selection = select(data, self.dataset)
+        self.task_wise, self.files, self.skipped = selection.task_wise, selection.files, selection.skipped
+        items = [item for file in self.files.values() for item in file.items]
         self.items = stratified_shuffle(items, lambda item: item.task)
-        self.has_parts = not self.task_wise or name is None
+        self.has_parts = not self.task_wise or self.dataset.name is None
         self.root, self.wording = data.root, read_wording(data.root)
         if not self.task_wise and (self.options.use_letter_choices or self.options.use_task_specific_prompt):
             log.warning(
@@ -77,13 +77,13 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
         self.provenance = Provenance(
             data=digest([[i.id, i.task, i.kind, i.metric, i.question, i.gold, i.choices] for i in items]),
             wording=digest(astuple(self.wording)),
-            official_data=all(data.is_official(folder, file) for folder, file in files)
-            and (name is not None or len(files) == data.official_task_files),
+            official_data=selection.official,
             official_wording=self.wording is not OWN,
         )
 
     def check(self, items: Sequence[ShoppingItem]) -> None:
-        self._check_scorers(self.items)
+        for metric in {item.metric for item in items} & EMBEDDERS.keys():
+            model_folder(EMBEDDERS[metric], self.root)
 
     def check_model(self, items: Sequence[ShoppingItem], context: RunContext) -> None:
         sampler = FewshotSampler(self.items, context.fewshot, context.seed)
@@ -91,8 +91,8 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
             log.warning("These tasks have too few rows for %d examples: %s", context.fewshot, ", ".join(short))
 
     def settings(self, context: RunContext | None) -> Settings:
-        names = ("use_letter_choices", "use_task_specific_prompt") if self.task_wise else ("multi_choice_tokens",)
-        settings = {name: getattr(self.options, name) for name in names}
+        names = ("use_letter_choices", "use_task_specific_prompt") if self.task_wise else ()
+        settings = {name: getattr(self.options, name) for name in names} | self._choice_settings(context)
         # The key stands only where the suffix is on, so that upstream's output files compare with most live runs.
         if self._uses_phi_suffix(context):
             settings["phi_suffix"] = True
@@ -106,7 +106,8 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
     def prepare(self, items: Sequence[ShoppingItem], context: RunContext) -> Conversation[Prompting]:
         yield from ()
         sampler = FewshotSampler(self.items, context.fewshot, context.seed)
-        return Prompting(self._format(self.settings(context), context), sampler)
+        settings = self.settings(context)
+        return Prompting(self._format(settings, context), sampler, settings.get("multi_choice_tokens"))
 
     def converse(self, item: ShoppingItem, context: RunContext) -> Conversation[Answer]:
         prompting: Prompting = context.prepared
@@ -118,14 +119,17 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
         )
         # After examples, a base model would go on to invent the next question.
         stop = ["\n\n"] if examples and not context.chat_requested else []
-        reply = yield from ask(Prompt(content, self._max_tokens(item), stop))
-        return None if reply.too_long or (reply.missing and reply.thinking) else reply.text
+        reply = yield from ask(Prompt(content, self._max_tokens(item, prompting), stop))
+        if reply.refusal:
+            return {"refusal": reply.refusal}
+        # Upstream's limits cut a plain completion by design, so white space there is an answer, though a wrong one.
+        by_design = reply.text and not reply.thinking and not reply.too_long
+        return None if reply.missing and not by_design else reply.text
 
     def score(self, items: Sequence[ShoppingItem], answers: Sequence[Answer], settings: Settings) -> Scores:
-        self._check_scorers(items)
         prompt_format = self._format(settings)
-        mode = ScoringMode(self.task_wise, prompt_format.letters)
-        scores = score_replies(items, [answer or "" for answer in answers], mode, self.root)
+        mode = ScoringMode(self.task_wise, prompt_format.letters, settings.get("choice_rule") == "stated")
+        scores = score_replies(items, list(map(reply_text, answers)), mode, self.root)
         pooled = defaultdict(list)
         for item, score in zip(items, scores, strict=True):
             if score.counts:
@@ -138,16 +142,16 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
         return Scores(verdicts)
 
     def read_answers(self, path: Path) -> SavedAnswers:
-        if path.is_file() and len(self.by_file) > 1:
+        if path.is_file() and len(self.files) > 1:
             raise InputError(f"{path} can answer only one task file. Name a folder with a NAME.json for each.")
         answers: dict[str, Answer] = {}
-        for name, items in self.by_file.items():
+        for name, file in self.files.items():
             try:
-                answers |= read_outputs(path, name, [item.id for item in items])
+                answers |= read_outputs(path, name, file.ids)
             except Unavailable:
-                if len(self.by_file) == 1:
+                if len(self.files) == 1:
                     raise
-        return SavedAnswers(answers)
+        return SavedAnswers({item.id: answers[item.id] for item in self.items if item.id in answers})
 
     def doc(self, item: ShoppingItem) -> Mapping[str, Any]:
         if not self.task_wise:
@@ -156,6 +160,19 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
         if item.kind == CHOICE:
             return {"question": item.question, "choices": list(item.choices), "answer": item.gold}
         return {"input_field": item.question, "target_field": item.gold}
+
+    def _choice_settings(self, context: RunContext | None) -> dict[str, Any]:
+        """Returns how choices are asked and read. Upstream's rule has no key, so its output files compare with runs."""
+        rule, tokens = self.options.choice_rule, self.options.multi_choice_tokens
+        is_chat = context is not None and (context.chat_requested or context.chat_api)
+        stated = rule == "stated" if rule else is_chat
+        if stated and any(item.metric == "accuracy" for item in self.items):
+            room = tokens or (STATED_CHOICE_TOKENS if context else None)
+            # Saved answers keep the limit that they were generated with.
+            return {"choice_rule": "stated"} | ({"multi_choice_tokens": room} if room else {})
+        settings: dict[str, Any] = {} if self.task_wise else {"multi_choice_tokens": tokens or 1}
+        # Only the user's own word replaces the rule of a saved run.
+        return settings | ({"choice_rule": rule} if rule == "first_character" and context is None else {})
 
     def _uses_phi_suffix(self, context: RunContext | None) -> bool:
         if context and context.doc_to_text:
@@ -175,21 +192,19 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
             own_prompt=(lambda item: doc_to_text(self.doc(item))) if doc_to_text else None,
         )
 
-    def _max_tokens(self, item: ShoppingItem) -> int | None:
-        if self.task_wise:
-            return self.dataset.task_wise_max_tokens.get(item.kind)
-        return self.options.multi_choice_tokens if item.kind == CHOICE else self.dataset.skill_wise_max_tokens
-
-    def _check_scorers(self, items: Sequence[ShoppingItem]) -> None:
-        metrics = {item.metric for item in items}
-        for metric in metrics & EMBEDDERS.keys():
-            model_folder(EMBEDDERS[metric], self.root)
+    def _max_tokens(self, item: ShoppingItem, prompting: Prompting) -> int | None:
+        if item.kind == CHOICE and prompting.choice_tokens:
+            return prompting.choice_tokens
+        return (
+            self.dataset.task_wise_max_tokens.get(item.kind) if self.task_wise else self.dataset.skill_wise_max_tokens
+        )
 
     def _verdict(
-        self, item: ShoppingItem, answer: str | None, score: ItemScore, upstream: float, prompt_format: PromptFormat
+        self, item: ShoppingItem, answer: Answer, score: ItemScore, upstream: float, prompt_format: PromptFormat
     ) -> Verdict:
         # An empty text has some cosine with any other, but a prompt that got no answer earns nothing.
-        unanswered = answer is None
+        unanswered = not isinstance(answer, str)
+        refusal = answer.get("refusal") if isinstance(answer, dict) else None
         error = "no answer" if unanswered else "unparsed" if not score.parsed else None if score.score else "wrong"
         return Verdict(
             item.id,
@@ -198,34 +213,9 @@ class ShoppingTask(BenchmarkTask[ShoppingItem]):
             counts={"entity": score.counts} if score.counts else None,
             metrics={"score_upstream": upstream},
             parsed=score.parsed,
-            error=error,
+            error="refused" if refusal else error,
+            reason=refusal,
             question=prompt_format.question(item),
-            reply=answer,
+            reply=None if unanswered else answer,
             gold=prompt_format.gold(item),
         )
-
-
-def _skill_file(data: DataFiles, skill: str | None) -> Readable:
-    """Returns the one file in `skills/` whose name starts with `skill`."""
-    if skill is None:
-        raise InputError("A skill-wise task must name its skill in dataset_kwargs, as in 'name: skill1'.")
-    start = re.compile(rf"{re.escape(skill)}(?!\d)", re.IGNORECASE)
-    files = [file for file in data.files.get("skills", ()) if start.match(file.name)]
-    if not files:
-        raise Unavailable(f"{data.root} has no file in skills/ whose name starts with {skill}.")
-    if len(files) > 1:
-        raise InputError(f"{' and '.join(map(str, files))} both claim to be {skill}. Keep one.")
-    return files[0]
-
-
-def _task_files(data: DataFiles, wanted: str | None) -> list[tuple[str, Readable]]:
-    """Returns the task file of that name with its folder, or every task file if `wanted` is None."""
-    files = [(folder, file) for folder, found in data.files.items() if folder != "skills" for file in found]
-    names = [task_name(file) for _, file in files]
-    chosen = [index for index, name in enumerate(names) if wanted is None or wanted.lower() == name.lower()]
-    if not chosen:
-        which = f" for '{wanted}'" if wanted else ""
-        raise Unavailable(f"{data.root} has no task file{which}. It has: {', '.join(names) or 'none'}.")
-    if twins := [str(files[index][1]) for index in chosen if names.count(names[index]) > 1]:
-        raise InputError(f"These task files share a name. Rename one: {', '.join(twins)}")
-    return [files[index] for index in chosen]

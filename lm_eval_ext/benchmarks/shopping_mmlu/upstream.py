@@ -11,10 +11,12 @@ from lm_eval_ext.metrics.embedding import ENGLISH, MULTILINGUAL
 from lm_eval_ext.sources.download import Pin, download, github
 from lm_eval_ext.sources.files import Readable
 from lm_eval_ext.sources.hub import store_model
+from lm_eval_ext.sources.records import read_json_rows
 from lm_eval_ext.sources.source import Source
 
 NAME = "shopping_mmlu"
 FOLDERS = ("skills", "multiple_choice", "retrieval", "ranking", "named_entity_recognition", "generation")
+SUFFIXES = (".json", ".jsonl", ".csv")
 
 
 def _pin(path: str, blob: str) -> Pin:
@@ -39,6 +41,8 @@ class DataFiles:
     files: dict[str, list[Readable]]
     # Upstream's own archive, if the source holds it.
     official: zipfile.Path | None
+    # The user named one data file, instead of a folder or an archive.
+    single: bool = False
 
     def is_official(self, folder: str, file: Readable) -> bool:
         """Whether the file equals its copy in upstream's archive."""
@@ -68,10 +72,12 @@ def _download(folder: Path) -> None:
 
 
 def find_data(source: Source) -> DataFiles:
-    """Returns the data files of a checkout, its data folder, its archive, or a folder of the user's own files."""
+    """Returns the data files of a checkout, its data folder or its archive, or the user's own folder or file."""
     if source.kind == "official":
         _download(source.root)
     given = source.root
+    if given.is_file() and given.suffix.lower() in SUFFIXES:
+        return _single_file(given)
     root = given.parent if given.is_file() else given
     archive = given if given.is_file() else root / ARCHIVE.path
     # The archive and the data folder both lie in a checkout, whose scripts hold the wording.
@@ -82,7 +88,9 @@ def find_data(source: Source) -> DataFiles:
     try:
         places += [zipfile.Path(archive), zipfile.Path(archive, "data/")] if archive.is_file() else []
     except zipfile.BadZipFile:
-        raise InputError(f"{archive} is not a zip archive. Name data.zip, or a folder that holds skills/.") from None
+        raise InputError(
+            f"{archive} is not a zip archive. Name data.zip, a folder that holds skills/, or one .json or .csv file."
+        ) from None
     for place in places:
         folders = {child.name.lower(): child for child in place.iterdir() if child.is_dir()} if place.is_dir() else {}
         if files := {name: _data_files(folders[name]) for name in FOLDERS if name in folders}:
@@ -90,6 +98,25 @@ def find_data(source: Source) -> DataFiles:
     raise InputError(f"{given} holds no Shopping MMLU data: expected data.zip, or any of {'/, '.join(FOLDERS)}/.")
 
 
+def _single_file(file: Path) -> DataFiles:
+    """Returns one file as a source. It gets the wording of a checkout that it lies in."""
+    if file.suffix.lower() == ".csv":
+        folder = "multiple_choice"
+    elif file.parent.name.lower() in FOLDERS:
+        folder = file.parent.name.lower()
+    elif all("metric" in row for row in read_json_rows(file)[:1]):
+        folder = "skills"
+    else:
+        raise InputError(
+            f"{file} does not say how it is scored. Give each row 'task_name', 'task_type' and 'metric', "
+            f"or put the file in a folder named for its kind: {', '.join(FOLDERS[2:])}."
+        )
+    markers = [pin.path for pin in (ARCHIVE, *SCRIPTS)]
+    root = next((above for above in file.parents[:3] if any((above / m).is_file() for m in markers)), file.parent)
+    archive = root / ARCHIVE.path
+    return DataFiles(root, {folder: [file]}, zipfile.Path(archive) if ARCHIVE.is_at(archive) else None, single=True)
+
+
 def _data_files(folder: Readable) -> list[Readable]:
-    wanted = (file for file in folder.iterdir() if file.name.lower().endswith((".json", ".jsonl", ".csv")))
+    wanted = (file for file in folder.iterdir() if file.name.lower().endswith(SUFFIXES))
     return sorted((file for file in wanted if not file.name.startswith((".", "~"))), key=lambda file: file.name)

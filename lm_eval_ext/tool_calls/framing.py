@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
 
 # A marker is a tag or control token, such as `</think>`, `<|im_end|>` or `[TOOL_CALLS]`.
 MARKER = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z][A-Z_ ]{2,40}\]")
@@ -17,11 +17,15 @@ _REACH = 600
 
 
 def common_start(*texts: str) -> str:
-    return "".join(commonprefix([_ATOM.findall(text) for text in texts]))
+    return "".join(_shared(_ATOM.findall(text) for text in texts))
 
 
 def common_end(*texts: str) -> str:
-    return "".join(commonprefix([_ATOM.findall(text)[::-1] for text in texts])[::-1])
+    return "".join(_shared(_ATOM.findall(text)[::-1] for text in texts)[::-1])
+
+
+def _shared(rows: Iterable[list[str]]) -> list[str]:
+    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*rows, strict=False))]
 
 
 def from_last_marker(text: str) -> str:

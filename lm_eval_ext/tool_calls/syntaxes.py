@@ -57,7 +57,7 @@ class ObjectCalls:
         if self.name_path:
             name, arguments = _at(entry, self.name_path), _at(entry, self.arguments_path)
         else:
-            ((name, arguments),) = entry.items() if isinstance(entry, dict) else ()
+            ((name, arguments),) = entry.items() if isinstance(entry, dict) else [(None, None)]
         if arguments is None and self.omits_empty_arguments:
             arguments = {}
         if not (isinstance(name, str) and isinstance(arguments, dict)):
@@ -158,8 +158,8 @@ class PythonCalls:
                 announced = calls or start.groupdict().get("marker") or start["name"] in schemas
                 raise ValueError("the call does not end") if announced else NoCall
             calls.append(Call(opened["name"], arguments))
+            end = (_LIST_END.match(text, closed.end()) or closed).end()
             opened = _NEXT_CALL.match(text, closed.end())
-        end = (_LIST_END.match(text, closed.end()) or closed).end()
         return [typed(call, schemas) for call in calls] if self.untyped else calls, end
 
     def _value(self, text: str, start: int, schema: Any) -> tuple[Any, int]:

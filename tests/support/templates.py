@@ -2,7 +2,6 @@
 
 import json
 import re
-from os.path import commonprefix
 
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
@@ -88,8 +87,13 @@ def written(tokenizer, message, **variables):
 
     prompt, turn = render(add_generation_prompt=True), render({"role": "assistant", **message})
     plain = render({"role": "assistant", "content": "Plain"})
-    end = commonprefix([turn[::-1], plain[: plain.index("Plain") : -1]])
-    return "".join(turn[len(commonprefix([prompt, turn])) : len(turn) - len(end)]).removeprefix(prompt[-1].strip())
+    end = _in_common(turn[::-1], plain[: plain.index("Plain") : -1])
+    return "".join(turn[_in_common(prompt, turn) : len(turn) - end]).removeprefix(prompt[-1].strip())
+
+
+def _in_common(one, other):
+    pairs = list(zip(one, other, strict=False))
+    return next((place for place, (left, right) in enumerate(pairs) if left != right), len(pairs))
 
 
 def written_calls(tokenizer, calls, **variables):

@@ -20,7 +20,7 @@ class Renderer:
         self.processor, self.arguments = processor, dict(arguments)
         # The processor of a vision-language model may have a template of its own.
         self.owner = processor if getattr(processor, "chat_template", None) else tokenizer
-        self.text = getattr(self.owner, "chat_template", None)
+        self.text: Any = getattr(self.owner, "chat_template", None)
         holder = next((one for one in (self.owner, tokenizer) if getattr(one, "response_template", None)), None)
         # What holds a `response_template` that this version of transformers can apply, if anything does.
         self.response_parser = holder if hasattr(holder, "parse_response") else None

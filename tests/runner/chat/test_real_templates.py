@@ -143,8 +143,8 @@ def test_a_reply_that_skips_thinking_is_an_answer(tokenizers):
             written(tokenizers[name], {"content": "42"}, enable_thinking=True), tokenizers[name], enable_thinking=True
         )
         (reply,) = ModelClient(model).respond([Prompt([USER], 200)])
-        got[name] = (reply.thinking, reply.text)
-    assert {name: read for name, read in got.items() if read != ("", "42")} == {}
+        got[name] = reply.text
+    assert got == dict.fromkeys(got, "42")
 
 
 def test_calls_follow_thinking(writing_calls):

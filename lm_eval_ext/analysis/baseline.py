@@ -1,6 +1,7 @@
 """Reads and writes baseline files, which hold the snapshot of a run as JSON."""
 
 import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,16 @@ import msgspec
 
 from lm_eval_ext.analysis.aggregations import AGGREGATIONS, aggregate, agrees
 from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
+from lm_eval_ext.analysis.secondary_measures import secondary_measures
 from lm_eval_ext.analysis.snapshot import take_snapshot
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import read_run
 from lm_eval_ext.sources.files import mentions, read_text, write_text
 
 FORMAT_KEY = "lm_eval_ext_baseline"
-FORMAT = 1
+FORMAT = 2
+# Format 1 has no secondary measures and no diagnoses.
+READABLE_FORMATS = (1, 2)
 
 
 def write_baseline(snapshot: Snapshot, path: Path) -> None:
@@ -24,9 +28,36 @@ def write_baseline(snapshot: Snapshot, path: Path) -> None:
         return json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
 
     conditions = ",\n".join(f"{line(task)}:{line(settings)}" for task, settings in snapshot.conditions.items())
-    measures = ",\n".join(map(line, snapshot.measures))
-    head = f'"{FORMAT_KEY}":{FORMAT},\n"model":{line(snapshot.model)}'
+    measures = ",\n".join(map(line, _abridged(snapshot.measures)))
+    head = f'"{FORMAT_KEY}":{FORMAT},\n"model":{line(snapshot.model)},\n"diagnoses":{line(snapshot.diagnoses)}'
     write_text(path, f'{{{head},\n"conditions":{{\n{conditions}\n}},\n"measures":[\n{measures}\n]}}\n')
+
+
+def _abridged(measures: Iterable[Measure]) -> Iterator[Measure]:
+    """Yields the measures without the ids that repeat those last stored for the row, and without columns of zeros."""
+    stored: dict[str, tuple[list[str], list[str]]] = {}
+    for measure in measures:
+        if measure.secondary and measure.ids and not any(measure.columns[0]):
+            measure = msgspec.structs.replace(measure, columns=[])
+        if measure.secondary and stored.get(measure.name) == (measure.ids, measure.items):
+            measure = msgspec.structs.replace(measure, ids=[], items=[])
+        elif measure.ids:
+            stored[measure.name] = measure.ids, measure.items
+        yield measure
+
+
+def _restored(measures: Iterable[Measure]) -> Iterator[Measure]:
+    """Undoes `_abridged`."""
+    stored: dict[str, tuple[list[str], list[str]]] = {}
+    for measure in measures:
+        if measure.ids:
+            stored[measure.name] = measure.ids, measure.items
+        if measure.secondary and measure.aggregation:
+            ids, items = stored.get(measure.name, ([], []))
+            measure = msgspec.structs.replace(
+                measure, ids=ids, items=items, columns=measure.columns or [[0] * len(ids)]
+            )
+        yield measure
 
 
 def is_baseline(path: Path) -> bool:
@@ -35,7 +66,13 @@ def is_baseline(path: Path) -> bool:
 
 def read_snapshot(location: Path) -> Snapshot:
     """Returns the snapshot of a baseline file, a results file, or the folder of a run."""
-    return _read_baseline(location) if is_baseline(location) else take_snapshot(read_run(location))
+    return _read_baseline(location) if is_baseline(location) else _read_run(location)
+
+
+def _read_run(location: Path) -> Snapshot:
+    run = read_run(location)
+    snapshot = take_snapshot(run)
+    return msgspec.structs.replace(snapshot, measures=snapshot.measures + secondary_measures(run))
 
 
 def _read_baseline(path: Path) -> Snapshot:
@@ -47,13 +84,14 @@ def _read_baseline(path: Path) -> Snapshot:
     except (RecursionError, ValueError):
         raise InputError(f"{path} is nested too deeply, or holds a number too long. {remedy}") from None
     if not isinstance(stored, dict) or FORMAT_KEY not in stored:
-        return take_snapshot(read_run(path))
-    if stored[FORMAT_KEY] != FORMAT:
+        return _read_run(path)
+    if stored[FORMAT_KEY] not in READABLE_FORMATS:
         raise InputError(f"{path} has baseline format {stored[FORMAT_KEY]!r}, not {FORMAT}. Upgrade lm-eval-ext.")
     try:
         snapshot = msgspec.convert(stored, Snapshot)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: this baseline is damaged ({error}). {remedy}") from error
+    snapshot = msgspec.structs.replace(snapshot, measures=list(_restored(snapshot.measures)))
     earlier: dict[MeasureKey, Measure] = {}
     for measure in snapshot.measures:
         if measure.key in earlier or not _is_consistent(measure, earlier):

@@ -25,6 +25,7 @@ class GateRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     floor: Limit | None = None
     ceiling: Limit | None = None
     skip: bool | None = None
+    require_power: bool | None = None
 
 
 class GateConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,18 +33,30 @@ class GateConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     false_alarms: Annotated[float, msgspec.Meta(ge=1e-6, le=0.5)] = 0.05
     tolerance: Tolerance = 0.0
+    require_power: bool = False
     # The keys are patterns. Where several match a measure, each setting comes from the last one that gives it.
     tasks: dict[str, GateRule] = {}
 
     def rule(self, measure: Measure) -> GateRule:
         """Returns the settings for one measure, merged from all patterns that match it."""
-        settings: dict[str, Any] = {"tolerance": self.tolerance}
+        settings: dict[str, Any] = {"tolerance": self.tolerance if measure.fraction or not measure.secondary else 0.0}
+        if self.require_power and measure.part is None and not measure.secondary:
+            settings["require_power"] = True
         for pattern in self.matching_patterns(measure):
             given = msgspec.to_builtins(self.tasks[pattern])
-            # A part inherits its task's tolerance and skip, but not its limits, which are set for the task's total.
-            inherited = measure.part is not None and "::" not in pattern
-            settings |= {name: value for name, value in given.items() if not inherited or name in ("tolerance", "skip")}
+            # Limits are set for a task's total score, and a tolerance for that score does not fit a count of tokens.
+            inherited: tuple[str, ...]
+            if measure.secondary and not _names_metric(pattern, measure):
+                inherited = ("skip", "tolerance") if measure.fraction else ("skip",)
+            else:
+                inherited = ("skip", "tolerance") if measure.part is not None and "::" not in pattern else tuple(given)
+            settings |= {name: value for name, value in given.items() if name in inherited}
         return GateRule(**settings)
+
+    def names_metric(self, measure: Measure) -> bool:
+        """Returns whether some pattern names this very row and metric, without skipping it."""
+        own = (pattern for pattern in self.matching_patterns(measure) if measure.part is None or "::" in pattern)
+        return any(_names_metric(pattern, measure) and not self.tasks[pattern].skip for pattern in own)
 
     def matching_patterns(self, measure: Measure) -> Iterator[str]:
         """Yields the patterns that match a measure, in the order of the file."""
@@ -52,6 +65,10 @@ class GateConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             names = [(measure.name if "::" in pattern else measure.task) + metric for metric in metrics]
             if pattern in names or any(fnmatchcase(name, pattern) for name in names[: 3 if "/" in pattern else 1]):
                 yield pattern
+
+
+def _names_metric(pattern: str, measure: Measure) -> bool:
+    return "/" in pattern and fnmatchcase(measure.metric, pattern.rpartition("/")[2])
 
 
 class _UniqueKeyLoader(yaml.BaseLoader):

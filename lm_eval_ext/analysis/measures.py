@@ -1,5 +1,6 @@
 """The records that comparisons work on: a run's scores, item by item where they are known, without any text."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import msgspec
@@ -15,7 +16,7 @@ class Measure(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     """
 
     task: str
-    # The metric is `score` for the pack's tasks, and lm-eval's `METRIC,FILTER` for other tasks.
+    # The metric is a bare name such as `score` for the pack's tasks, and lm-eval's `METRIC,FILTER` for other tasks.
     metric: str
     # The value is None where the run gave no finite number.
     value: float | None
@@ -36,6 +37,8 @@ class Measure(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     items: list[str] = []
     columns: list[list[int | float]] = []
     counts: list[dict[str, tuple[int, int, int]]] = []
+    # This is true for every metric of the pack's tasks apart from `score`.
+    secondary: bool = False
 
     @property
     def name(self) -> str:
@@ -55,9 +58,19 @@ class Snapshot(msgspec.Struct, frozen=True):
     # A measure is listed after all of its members.
     measures: list[Measure]
     notes: list[str] = []
+    # For each task that looks degenerate, these are the messages that say why.
+    diagnoses: dict[str, list[str]] = {}
 
     def by_key(self) -> dict[MeasureKey, Measure]:
         return {measure.key: measure for measure in self.measures}
+
+    def narrowed_to(self, keys: Iterable[MeasureKey]) -> "Snapshot":
+        """Returns the snapshot with only these measures and those that they are made of."""
+        wanted = set(keys)
+        for measure in reversed(self.measures):
+            if measure.key in wanted:
+                wanted.update((name, measure.metric) for name in measure.members)
+        return msgspec.structs.replace(self, measures=[m for m in self.measures if m.key in wanted])
 
     @property
     def title(self) -> str:

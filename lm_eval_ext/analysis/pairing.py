@@ -50,7 +50,7 @@ def pair_all(before: Snapshot, after: Snapshot) -> dict[MeasureKey, Pairing]:
         if old.ids and (old.ids, old.items, old.aggregation) == (new.ids, new.items, new.aggregation):
             pairings[old.key] = _pair(old, new, str(before.conditions.get(old.task, {}).get("data", old.task)))
         elif old.members and same_weights(old, new) and all((name, old.metric) in pairings for name in old.members):
-            pairings[old.key] = _combine([(pairings[name, old.metric], weight) for name, weight in old.members.items()])
+            pairings[old.key] = combine([(pairings[name, old.metric], weight) for name, weight in old.members.items()])
     return pairings
 
 
@@ -124,7 +124,7 @@ def _distinct(items: Iterable[T]) -> tuple[list[T], list[int]]:
     return list(seen), indices
 
 
-def _combine(members: Sequence[tuple[Pairing, float]]) -> Pairing:
+def combine(members: Sequence[tuple[Pairing, float]]) -> Pairing:
     """Returns the pairing of a weighted sum, given each member's pairing and weight."""
     items, indices = _distinct(item for pairing, _ in members for item in zip(pairing.items, pairing.data, strict=True))
     return Pairing(
@@ -134,5 +134,5 @@ def _combine(members: Sequence[tuple[Pairing, float]]) -> Pairing:
             np.bincount(indices, np.concatenate([weight * pairing.changes for pairing, weight in members]))
         ),
         np.bincount(indices, np.concatenate([weight * pairing.errors for pairing, weight in members])),
-        sum(weight**2 * pairing.flip_effect for pairing, weight in members) / sum(weight for _, weight in members),
+        sum(weight**2 * pairing.flip_effect for pairing, weight in members) / sum(abs(weight) for _, weight in members),
     )

@@ -1,4 +1,4 @@
-"""Turns each baseline file that pytest collects under `--lm-eval-run` into one test per task."""
+"""Turns each baseline file that pytest collects under `--lm-eval-run` into tests of its tasks and of the whole run."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,8 +9,9 @@ import pytest
 
 from lm_eval_ext.analysis.baseline import is_baseline, read_snapshot
 from lm_eval_ext.analysis.display import printable
+from lm_eval_ext.analysis.findings import EXIT_STATUSES, Finding
 from lm_eval_ext.analysis.formats import explain
-from lm_eval_ext.analysis.gate import GateFinding, compare
+from lm_eval_ext.analysis.gate import compare
 from lm_eval_ext.analysis.gate_config import read_gate_config
 from lm_eval_ext.errors import InputError
 
@@ -22,12 +23,12 @@ class TooSmall(UserWarning):
 
 
 class TaskTest(pytest.Item):
-    """Fails if any finding on one task or group is a failure or an error."""
+    """Fails if any finding on one task, one group or the whole run is a failure, an error or inconclusive."""
 
-    findings: list[GateFinding]
+    findings: list[Finding]
 
     def runtest(self) -> None:
-        if bad := [finding for finding in self.findings if finding.status in ("fail", "error")]:
+        if bad := [finding for finding in self.findings if finding.status in EXIT_STATUSES]:
             pytest.fail("\n".join(map(explain, bad)), pytrace=False)
         if all(finding.status == "skip" for finding in self.findings):
             pytest.skip(self.findings[0].reason)

@@ -18,14 +18,17 @@ def baseline(run: Path, output: Path) -> None:
       pytest baseline.json --lm-eval-run out/fp8
     """
     from lm_eval_ext.analysis.baseline import read_snapshot, write_baseline
-    from lm_eval_ext.analysis.display import join_truncated
+    from lm_eval_ext.analysis.display import describe_diagnoses, join_truncated, printable
     from lm_eval_ext.analysis.path_checks import check_outputs_are_not_inputs
     from lm_eval_ext.logs import log
 
     check_outputs_are_not_inputs([output], [run])
     snapshot = read_snapshot(run)
     write_baseline(snapshot, output)
-    unpaired = (m.task for m in snapshot.measures if m.task in snapshot.conditions and not m.ids and not m.members)
+    for line in describe_diagnoses({"The run": snapshot.diagnoses}):
+        log.warning("%s", printable(line))
+    scores = (measure for measure in snapshot.measures if not measure.secondary)
+    unpaired = (m.task for m in scores if m.task in snapshot.conditions and not m.ids and not m.members)
     if tasks := list(dict.fromkeys(unpaired)):
         log.warning(
             "No per-item scores for %s. With --log_samples, comparisons find smaller drops.", join_truncated(tasks)

@@ -42,7 +42,7 @@ def pack_run(folder: Path, size: int, run: int) -> Path:
         for n, (score, prompt, reply) in enumerate(synthetic_items(size, run))
     ]
     tasks = {f"task_{number}": verdicts[number::TASKS] for number in range(TASKS)}
-    return write_run(folder, tasks, {"all": dict.fromkeys(tasks, 1 / TASKS)}, logs=True)
+    return write_run(folder, tasks, {"all": dict.fromkeys(tasks, 1 / TASKS)}, logs=True, with_usage=True)
 
 
 def other_run(folder: Path, size: int, run: int) -> Path:
@@ -81,11 +81,23 @@ def time_commands(sizes: list[int]) -> None:
 
 
 def simulate(runs: int) -> None:
-    from support.flip_simulation import failed_tasks
+    from support.flip_simulation import SHAPES, drops_caught, false_alarms, simulated_comparison
 
-    alarms = sum(bool(failed_tasks(seed)) for seed in range(runs))
-    caught = sum("task0" in failed_tasks(seed, drop=0.05) for seed in range(runs, 2 * runs))
-    print(f"Equal models failed {alarms} of {runs} runs. A 5-point drop on one task was caught in {caught}.")
+    rows = [
+        (
+            f"Equal models, {shape[0]} x {shape[1]:,} items, {accuracy:.0%} right",
+            false_alarms(range(runs), shape, accuracy),
+        )
+        for shape in SHAPES
+        for accuracy in (0.6, 0.1)
+        # The steady items' accuracy matters only to the inconclusive verdict, which large tasks never get.
+        if accuracy == 0.6 or shape[1] < 1000
+    ]
+    seeds = range(runs, 2 * runs)
+    rows.append(("5 points lost on one of 50 x 1,000 items", drops_caught(seeds)))
+    everywhere = (simulated_comparison(seed, (20, 40), drop=0.05, damaged=20) for seed in seeds)
+    rows.append(("5 points lost on each of 20 x 40 items", sum(each.exit_status != 0 for each in everywhere)))
+    print_table([(name, count, 100 * count / runs) for name, count in rows], ("Runs", f"Stopped, of {runs:,}", "%"))
 
 
 def main(argv: list[str]) -> None:

@@ -53,8 +53,8 @@ def test_a_baseline_survives_an_editor(baseline, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('baseline":1', 'baseline":2', "Upgrade lm-eval-ext"),
-        ('"measures"', '<<<<<<< HEAD\n"measures"', "line 7"),
+        ('baseline":2', 'baseline":3', "Upgrade lm-eval-ext"),
+        ('"measures"', '<<<<<<< HEAD\n"measures"', "line 8"),
         ('"columns":[[1,', '"columns":[[0,', "does not follow from its items"),
         ('"columns":[[1,', '"columns":[[', "does not follow from its items"),
         ('"size":9', '"size":"nine"', "damaged"),

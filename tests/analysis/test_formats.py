@@ -16,9 +16,9 @@ def runs(tmp_path):
 
 def test_the_terminal_shows_the_change_its_interval_and_the_flips(runs):
     lines = command("compare", *runs).stdout.splitlines()
-    assert " ".join(lines[5].split()) == "fell score 0.5250 0.4700 -0.0550 -0.0914 to -0.0176 12 1 0.0728 0.003 FAIL"
-    assert "q0009 and 2 more. Better on: q0012." in lines[-3]
-    assert lines[-1] == "FAIL: 1 of 2 scores regressed."
+    assert " ".join(lines[5].split()) == "fell score 0.5250 0.4700 -0.0550 -0.0914 to -0.0176 12 1 0.0762 0.004 FAIL"
+    assert "q0009 and 2 more. Better on: q0012." in lines[-4]
+    assert lines[-1] == "FAIL: 1 of 2 scores and the run as a whole regressed."
     assert "held: Worse on: q0000." in command("compare", *runs, "--items").stdout
 
 
@@ -28,8 +28,8 @@ def test_every_output_is_written_on_a_failure(runs, tmp_path):
     assert (tmp_path / "out/markdown").read_text().startswith("### FAIL")
     assert json.loads((tmp_path / "out/json").read_text())["result"] == "fail"
     suite = ElementTree.parse(tmp_path / "out/junit").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
-    assert [case.get("name") for case in suite if case.find("failure") is not None] == ["fell"]
+    assert (suite.get("tests"), suite.get("failures")) == ("3", "2")
+    assert [case.get("name") for case in suite if case.find("failure") is not None] == ["fell", "whole run"]
 
 
 def test_a_missing_task_is_an_error_in_junit(runs, tmp_path):

@@ -11,8 +11,8 @@ import yaml
 from lm_eval.tasks import TaskManager
 from PIL import Image
 
-from lm_eval_ext.runner.saved import write_results
-from lm_eval_ext.sources.source import locate
+from lm_eval_ext.benchmarks import reform
+from lm_eval_ext.results.writing import write_results
 from support.made_runs import command, findings, page_data
 from support.scripted import ScriptedLM
 
@@ -68,7 +68,7 @@ def test_a_report_has_images_and_rounds_and_can_fill_in_the_text(run, tmp_path):
 
 def test_a_report_goes_on_without_images_where_the_data_is_gone(run, tmp_path, monkeypatch):
     monkeypatch.setenv("LM_EVAL_EXT_CACHE", str(tmp_path / "cache"))
-    data = shutil.copytree(locate("reform", "sample").root, tmp_path / "data")
+    data = shutil.copytree(Path(reform.__file__).with_name("sample"), tmp_path / "data")
     folder, _ = run("run", "(A)", "reform_cifar10", data)
     shutil.rmtree(data)
     html, found = page_data(tmp_path, folder)

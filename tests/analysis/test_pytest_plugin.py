@@ -10,6 +10,7 @@ from support.made_runs import command, flipped, write_run
 def project(tmp_path):
     """Returns a function that runs pytest in another project, which has a baseline and a later run."""
     pairs = {"fell": flipped(200, worse=20), "held": flipped(2000, 1, 1), "tiny": flipped(3), "gone": flipped(9)}
+    pairs["open"] = flipped(4, worse=4)
     write_run(tmp_path / "old", {name: pair[0] for name, pair in pairs.items()})
     write_run(tmp_path / "new", {name: pair[1] for name, pair in pairs.items() if name != "gone"})
     command("baseline", tmp_path / "old", "--output", tmp_path / "baselines" / "main.json")
@@ -32,6 +33,8 @@ def test_a_baseline_becomes_a_test_per_task(project, tmp_path):
     (tmp_path / "gate.yaml").write_text("tasks: {gone: {skip: true}}")
     output = project("baselines", "--lm-eval-run", "new", "--lm-eval-config", "gate.yaml").stdout
     for line in ("main.json::fell FAILED", "::held PASSED", "::gone SKIPPED", "TooSmall: tiny", "Worse on: q0000"):
+        assert line in output
+    for line in ("::open FAILED", "would settle it", "::whole run FAILED"):
         assert line in output
 
 

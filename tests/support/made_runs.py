@@ -25,7 +25,8 @@ def flipped(size, worse=0, better=0):
     return scored([1] * worse + [0] * better + steady), scored([0] * worse + [1] * better + steady)
 
 
-def record(tasks, groups=None, model="model", **signature):
+def record(tasks, groups=None, model="model", fields=None, **signature):
+    """Returns the record of a run. `fields` holds further fields of every task's record."""
     defaults = {"version": 1, "wording": "w", "options": {}, "fewshot": 0, "template": "none", "system": "none"}
     records = {
         name: TaskRecord(
@@ -33,8 +34,9 @@ def record(tasks, groups=None, model="model", **signature):
             signature=Signature(name, **{**defaults, "data": f"data of {name}", "generation": {}, **signature}),
             marks=[],
             data_dir=None,
-            answers={verdict.unit: verdict.reply or "" for verdict in verdicts},
+            answers={verdict.unit: verdict.reply or "A reply" for verdict in verdicts},
             verdicts=[verdict.without_text() for verdict in verdicts],
+            **(fields or {}),
         )
         for name, verdicts in tasks.items()
     }
@@ -42,10 +44,14 @@ def record(tasks, groups=None, model="model", **signature):
     return Record(FORMAT, "0", {"name": model}, records, weighed)
 
 
-def write_run(folder, tasks, groups=None, logs=False, **signature):
+def write_run(folder, tasks, groups=None, logs=False, with_usage=False, **signature):
     """Writes a results file, and sample logs if `logs` is true, for each task's verdicts. Returns the folder."""
     folder.mkdir(parents=True, exist_ok=True)
     stored = msgspec.to_builtins(record(tasks, groups, folder.name, **signature))
+    for task in stored["tasks"].values() if with_usage else ():
+        usage = {"prompt_tokens": 300, "output_tokens": 40, "requests": 1, "seconds": 1.5}
+        task["item_usage"] = dict.fromkeys(task["answers"], usage)
+        task["usage"] = {name: count * len(task["answers"]) for name, count in usage.items()}
     (folder / "results_1.json").write_text(json.dumps({"results": {}, KEY: stored}, indent=2))
     for name, verdicts in tasks.items() if logs else ():
         lines = (
@@ -62,13 +68,21 @@ def write_run(folder, tasks, groups=None, logs=False, **signature):
     return folder
 
 
+def write_pair(folder, tasks, groups=None, **signature):
+    """Returns the folders of two runs, given each task's two lists of verdicts and the second run's signature."""
+    return [
+        write_run(folder / "before", {name: pair[0] for name, pair in tasks.items()}, groups),
+        write_run(folder / "after", {name: pair[1] for name, pair in tasks.items() if pair[1]}, groups, **signature),
+    ]
+
+
 def command(*arguments):
     """Runs `lm-eval-ext` in this process, and returns click's result."""
     return CliRunner().invoke(main, list(map(str, arguments)), env={"HF_HUB_OFFLINE": None}, catch_exceptions=False)
 
 
 def findings(before, after, *options):
-    """Returns the exit status of `compare` and its findings, keyed by name, or by `NAME/METRIC` for other tasks."""
+    """Returns the exit status of `compare` and its findings, keyed by name, or by `NAME/METRIC` for other metrics."""
     result = command("compare", before, after, "--json", "-", *options)
     found = json.loads(result.stdout)["findings"]
     return result.exit_code, {f["name"] + ("" if f["metric"] == "score" else f"/{f['metric']}"): f for f in found}

@@ -18,7 +18,7 @@ from lm_eval.models.api_models import JsonChatStr
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.runner.backends import api_probes, is_a
-from lm_eval_ext.runner.backends.api_errors import ApiError, Fault, Turnstile, with_retries
+from lm_eval_ext.runner.backends.api_errors import ApiError, Fault, Turnstile, timed_out, with_retries
 from lm_eval_ext.runner.backends.api_messages import for_wire, provider_field_names
 from lm_eval_ext.runner.backends.api_responses import read_response
 from lm_eval_ext.runner.backends.constraints import json_schema, lark_grammar, unconstrained
@@ -120,7 +120,7 @@ class ApiBackend(ThreadedBackend):
             try:
                 arrive = api_probes.tools_arrive(lambda probe: self._adapted_answer(probe, threading.Event()))
             except ApiError as error:
-                if error.fault not in (Fault.SERVER, Fault.NO_CONNECTION):
+                if error.fault not in (Fault.SERVER, Fault.NO_CONNECTION, Fault.TIMEOUT):
                     raise
                 arrive = None  # If the fault lasts, the run's first request reports it.
         if arrive is False:
@@ -226,7 +226,7 @@ class ApiBackend(ThreadedBackend):
                     admitted = self._turnstile.alone
                 raise
 
-        return with_retries(send, self.lm.max_retries, stopping)
+        return with_retries(send, self.lm.max_retries, bool(self._answered), stopping)
 
     def _post(self, payload: Payload) -> Any:
         # The model's class knows its address and headers, and a user's subclass may sign requests.
@@ -236,6 +236,8 @@ class ApiBackend(ThreadedBackend):
             return lm.model_call(messages=[JsonChatStr("[]") if self.chat else " "], generate=True, gen_kwargs={})
         except http.HTTPError as error:
             raise ApiError(error.response.text, error.response.status_code, error.response.headers) from None
+        except http.ReadTimeout:
+            raise timed_out(self.lm.timeout) from None
         except OSError as error:
             raise ApiError(str(error), None) from None
 
@@ -256,7 +258,7 @@ class ApiBackend(ThreadedBackend):
         payload = self._build(sent, settings | self._constraint(request.settings), request.seed)
         if "max_tokens" in omitted and "max_tokens" in payload:
             payload["max_completion_tokens"] = payload["max_tokens"]
-        return {name: value for name, value in payload.items() if name not in omitted}
+        return {name: value for name, value in payload.items() if name not in omitted or name not in _DISPENSABLE}
 
     def _build(self, sent: Any, settings: dict[str, Any], seed: int | None) -> Payload:
         lm = copy.copy(self.lm)

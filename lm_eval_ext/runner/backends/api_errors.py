@@ -28,6 +28,7 @@ class Fault(Enum):
     # The requests in flight share one context, and together they have filled it.
     CROWDED = auto()
     NO_CONNECTION = auto()
+    TIMEOUT = auto()
     # An internal error, or an answer that holds no reply.
     SERVER = auto()
     # The prompt and the limit on new tokens are more than the model takes.
@@ -67,9 +68,17 @@ class ApiError(Exception):
         self.retry_after = _retry_after({name.lower(): value for name, value in (headers or {}).items()})
 
 
+def timed_out(seconds: int) -> ApiError:
+    error = ApiError(f"A reply took longer than {seconds} s. Raise timeout=SECONDS among the model's arguments.", None)
+    error.fault = Fault.TIMEOUT
+    return error
+
+
 def _fault(body: str, status: int | None) -> Fault:
-    if status is None or status == 408:
+    if status is None:
         return Fault.NO_CONNECTION
+    if status == 408:
+        return Fault.TIMEOUT
     if status == 429:
         return Fault.FATAL if _NO_QUOTA.search(body) else Fault.RATE_LIMIT
     if status in (409, 503, 529):
@@ -98,10 +107,12 @@ def pause(stopping: threading.Event, seconds: float) -> None:
         raise ApiError("The run has stopped.", None)
 
 
-def with_retries(send: Callable[[], Any], max_retries: int, stopping: threading.Event) -> Any:
+def with_retries(send: Callable[[], Any], max_retries: int, has_answered: bool, stopping: threading.Event) -> Any:
     """Returns the result of `send`. As in lm-eval, `max_retries` counts the first attempt too."""
     busy = 1 + BUSY_RETRIES * (max_retries - 1)
-    attempts = {Fault.BUSY: busy, Fault.CROWDED: busy, Fault.SERVER: max_retries, Fault.NO_CONNECTION: max_retries}
+    attempts = {Fault.BUSY: busy, Fault.CROWDED: busy, Fault.SERVER: max_retries, Fault.TIMEOUT: max_retries}
+    # A server that has answered before is restarting. One that never has may be a wrong address.
+    attempts[Fault.NO_CONNECTION] = busy if has_answered else max_retries
     failures: Counter[Fault] = Counter()
 
     def error_of(state: RetryCallState) -> Any:

@@ -66,7 +66,7 @@ def _from_openai(body: Mapping[str, Any]) -> Completion:
     text, thought = _text_and_thinking(message.get("content"))
     own = {"message": _other_fields(message, _MESSAGE_FIELDS), "calls": [_other_fields(c, _CALL_FIELDS) for c in named]}
     return Completion(
-        text or message.get("refusal") or "",
+        text or str(message.get("refusal") or ""),
         cut_off,
         thinking=str(message.get("reasoning_content") or message.get("reasoning") or thought),
         tool_calls=tuple(
@@ -129,7 +129,7 @@ def _call(number: int, given_id: str | None, name: str, arguments: Any, cut_off:
     if arguments in (None, "") and not cut_off:
         arguments = {}
     return ToolCall(
-        given_id or f"call_{number}", name, arguments if isinstance(arguments, str) else json.dumps(arguments)
+        str(given_id or f"call_{number}"), str(name), arguments if isinstance(arguments, str) else json.dumps(arguments)
     )
 
 

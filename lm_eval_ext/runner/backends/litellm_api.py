@@ -8,7 +8,7 @@ import litellm
 import openai
 
 from lm_eval_ext.runner.backends.api import SAMPLING, ApiBackend, Payload
-from lm_eval_ext.runner.backends.api_errors import ApiError
+from lm_eval_ext.runner.backends.api_errors import ApiError, timed_out
 from lm_eval_ext.runner.backends.request import Request
 from lm_eval_ext.runner.redaction import keys_in
 
@@ -30,6 +30,8 @@ class LiteLLMBackend(ApiBackend):
         connection |= {"api_key": self._own_key, "extra_headers": self.lm._header}
         try:
             return super()._post({name: value for name, value in connection.items() if value is not None} | payload)
+        except openai.APITimeoutError:
+            raise timed_out(self.lm.timeout) from None
         except openai.APIConnectionError as error:
             raise ApiError(str(error), None) from None
         except openai.OpenAIError as error:

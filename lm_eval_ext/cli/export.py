@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 
 import click
@@ -6,10 +7,13 @@ import click
 @click.command()
 @click.argument("run", type=click.Path(exists=True, path_type=Path))
 @click.option("--to", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
-def export(run: Path, to: Path) -> None:
+@click.option("--price-input", type=click.FloatRange(0), metavar="DOLLARS", help="For a million prompt tokens.")
+@click.option("--price-cached", type=click.FloatRange(0), metavar="DOLLARS", help="For a million cached ones.")
+@click.option("--price-output", type=click.FloatRange(0), metavar="DOLLARS", help="For a million output tokens.")
+def export(run: Path, to: Path, price_input: float | None, price_cached: float | None, price_output: float | None) -> None:
     """Write a run in its benchmarks' own formats.
 
-    RUN is a results file, or the folder that holds one.
+    RUN is a results file, or the folder that holds one. With prices, BFCL's leaderboard files get a cost.
 
     \b
     Example:
@@ -18,8 +22,14 @@ def export(run: Path, to: Path) -> None:
     from lm_eval_ext import catalog
     from lm_eval_ext.errors import InputError
     from lm_eval_ext.results.record import read_run
+    from lm_eval_ext.results.usage import Prices
 
-    saved = read_run(run)
+    prices = None
+    if price_input is not None and price_output is not None:
+        prices = Prices(price_input, price_output, price_cached)
+    elif (price_input, price_cached, price_output) != (None, None, None):
+        raise click.UsageError("A cost needs both --price-input and --price-output.")
+    saved = dataclasses.replace(read_run(run), prices=prices)
     names = (task.signature.task for task in saved.record.tasks.values())
     exporters = dict.fromkeys(catalog.definition(name).benchmark.export for name in names if catalog.find(name))
     written = [path for write in exporters if write for path in write(saved, to)]

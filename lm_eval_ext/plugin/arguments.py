@@ -1,6 +1,8 @@
 """Checks lm-eval's own arguments before the model loads. lm-eval would ignore these mistakes, or fail on them late."""
 
 import os
+import sqlite3
+from contextlib import closing
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,6 +14,7 @@ from lm_eval_ext import catalog
 from lm_eval_ext.api import Benchmark
 from lm_eval_ext.catalog.task_definition import SHARED_OPTIONS, field_names
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.results.writing import require_writable
 from lm_eval_ext.runner.generation import GenerationConfig
 
 
@@ -25,8 +28,6 @@ def check_arguments(given: Mapping[str, Any]) -> None:
     for name in ("limit", "num_fewshot"):
         if (given.get(name) or 0) < 0:
             raise InputError(f"--{name} cannot be negative.")
-    if output := getattr(given.get("evaluation_tracker"), "output_path", None):
-        _check_writable(Path(output))
 
 
 def check_samples(samples: Mapping[str, Any] | None, tasks: Collection[str]) -> None:
@@ -34,12 +35,24 @@ def check_samples(samples: Mapping[str, Any] | None, tasks: Collection[str]) -> 
         raise InputError(f"--samples names '{strangers[0]}', which is no task of this run. Name tasks, not groups.")
 
 
-def _check_writable(output: Path) -> None:
-    """lm-eval only warns, after the run, when it cannot write the results."""
-    folder = (output.parent if output.suffix == ".json" else output).absolute()
-    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise InputError(f"--output_path {output} cannot be written: {nearest} is not a folder that you may write to.")
+def check_files(given: Mapping[str, Any]) -> None:
+    """Checks the output folder, of which lm-eval only warns after the run, and the file of `--use_cache`."""
+    if output := getattr(given.get("evaluation_tracker"), "output_path", None):
+        require_writable(Path(output).parent if Path(output).suffix == ".json" else Path(output), f"--output_path {output}")
+    if given.get("use_cache"):
+        path = Path(f"{given['use_cache']}_rank{os.environ.get('LOCAL_RANK', '0')}.db")
+        require_writable(path.parent, f"--use_cache {path}")
+        if problem := path.exists() and _database_problem(path):
+            raise InputError(f"The reply cache {path} cannot be used: {problem}. Delete it, or name another.")
+
+
+def _database_problem(path: Path) -> str | None:
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            (found,) = database.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.Error as error:
+        return str(error)
+    return None if found == "ok" else "it is damaged"
 
 
 def refuse_loose_options(benchmarks: Iterable[Benchmark], metadata: Mapping[str, Any]) -> None:

@@ -1,6 +1,8 @@
 """Wraps the `lm_eval` command: it prepares `gaudi_hf` before torch is imported, and turns bad input into a message."""
 
+import io
 import logging
+from contextlib import redirect_stdout
 import os
 import sys
 from argparse import Namespace
@@ -12,7 +14,7 @@ from lm_eval_ext.gc_tuning import tune_gc
 from lm_eval_ext.models.distributed.launch import rank_count, run_ranks
 from lm_eval_ext.models.hpu.environment import set_gaudi_environment
 from lm_eval_ext.models.loading.default import default_model
-from lm_eval_ext.runner.redaction import redact
+from lm_eval_ext.runner.redaction import keys_hidden, keys_in, redact, without_keys
 
 _NOT_FOUND = "Tasks not found: "
 
@@ -43,11 +45,14 @@ def execute(original: Callable[..., None], parser: Any, args: Namespace) -> None
 
 def from_cli(original: Callable[..., Any], config_class: type, args: Namespace) -> Any:
     """Acts on the run's settings, once lm-eval has merged the command line with any `--config` file."""
-    config = original(config_class, args)
+    # With `--config`, lm-eval logs the command line and prints all settings, keys included.
+    with keys_hidden(keys_in(vars(args))), redirect_stdout(io.StringIO()) as printed:
+        config = original(config_class, args)
     if config.model == "gaudi_hf":
         _prepare_gaudi_hf(config)
     if config.model == "gaudi_hf" or _names_our_tasks(config.tasks):
         tune_gc()
+    print(without_keys(printed.getvalue(), keys_in(vars(config))), end="")
     for name in ("model_args", "gen_kwargs"):
         if isinstance(getattr(config, name), dict):
             setattr(config, name, PrintableArguments(getattr(config, name)))

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import json
+import random
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,54 +14,77 @@ from lm_eval.tasks import TaskManager
 from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.plugin import selection
-from lm_eval_ext.plugin.arguments import as_dict, check_arguments, check_samples, refuse_loose_options
+from lm_eval_ext.plugin.arguments import as_dict, check_arguments, check_files, check_samples, refuse_loose_options
 from lm_eval_ext.plugin.task import PackTask
 from lm_eval_ext.results.lm_eval_layout import to_lm_eval_results, with_marks
 from lm_eval_ext.results.record import KEY
 from lm_eval_ext.runner.backends import is_a
 from lm_eval_ext.runner.judge.connection import check_judge
-from lm_eval_ext.runner.redaction import keys_in, log_without_keys, redact
+from lm_eval_ext.runner.redaction import keys_hidden, keys_in, redact
+from lm_eval_ext.runner.journal import RunJournal
+from lm_eval_ext.plugin.output import CheckedTracker
+from lm_eval_ext.plugin.model_check import refuse_unsuitable_model
 
 Results = dict[str, Any]
+# These arguments of `simple_evaluate` decide sampled replies. They stand here with their defaults.
+_SEEDS = {"random_seed": 0, "torch_random_seed": 1234}
 
 
 def simple_evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any) -> Results | None:
-    """Checks the pack's tasks before lm-eval loads the model, and keeps keys out of the log and the results."""
+    """Keeps keys out of the log and the results of every run, and looks after a run that uses the pack."""
     given = inspect.signature(original).bind(*args, **kwargs).arguments
     model_args, metadata = as_dict(given.get("model_args")), given.get("metadata") or {}
     if given.get("task_manager") is None:
         given["task_manager"] = TaskManager(metadata=model_args | metadata)
     manager, specs = given["task_manager"], given.get("tasks") or []
     specs = specs if isinstance(specs, list) else [specs]
-    selection.refuse_misspelt(manager, specs)
-    specs = [selection.built_if_ours(manager, spec) for spec in specs]
-    ours = list(selection.pack_tasks_in(manager, specs))
-    if not ours:
-        return original(**given)
-
-    check_arguments(given)
-    all_metadata = {
-        key: value for key, value in {**(manager.metadata or {}), **metadata}.items() if key not in model_args
-    }
-    refuse_loose_options((task.definition.benchmark for task in ours), all_metadata)
-    given["tasks"], given["task_manager"] = specs, (manager := _passing_options(manager, metadata))
-    for selected in selection.select(
-        manager.load([s for s in specs if selection.is_ours(manager, s)])["tasks"].values()
-    ):
-        if not given.get("predict_only"):
-            check_judge(selected.task.judge)
-
-    keys = keys_in(model_args) | keys_in(as_dict(given.get("gen_kwargs")))
-    with log_without_keys("lm_eval.evaluator", lambda: keys):
-        results = original(**given)
+    with keys_hidden(keys_in([model_args, as_dict(given.get("gen_kwargs")), metadata, manager.metadata])):
+        selection.refuse_misspelt(manager, specs)
+        specs = [selection.built_if_ours(manager, spec) for spec in specs]
+        ours = list(selection.pack_tasks_in(manager, specs))
+        if ours or given["model"] == "gaudi_hf":
+            results = _run_with_the_pack(original, {**given, "tasks": specs}, ours)
+        else:
+            results = original(**given)
     if results:
         results["config"] = redact(results["config"])
-        results["configs"] = redact(results["configs"])
+        benchmarks = {*catalog.pack_benchmark_names(), *(task.definition.benchmark.name for task in ours)}
         for config in results["configs"].values():
             # lm-eval gives every task all of --metadata. The pack's options stand in its own tasks' signatures.
-            for name in {*catalog.pack_benchmark_names(), *(task.definition.benchmark.name for task in ours)}:
+            config |= {key: redact(config[key]) for key in ("metadata", "generation_kwargs") if key in config}
+            for name in benchmarks if ours else ():
                 (config.get("metadata") or {}).pop(name, None)
     return results
+
+
+def _run_with_the_pack(original: Callable[..., Results | None], given: dict[str, Any], ours: list[PackTask]) -> Results | None:
+    """Checks all that it can before lm-eval loads the model, and keeps the journal until the results are stored."""
+    check_files(given)
+    journal = RunJournal()
+    if ours:
+        seeds = [given.get(name, default) for name, default in _SEEDS.items()]
+        given["task_manager"] = _manager_for_this_run(given["task_manager"], given.get("metadata") or {}, journal, seeds)
+        _check_our_tasks(given, ours)
+    with journal.advising_on_failure():
+        results = original(**given)
+    if results and getattr(given.get("evaluation_tracker"), "output_path", None):
+        CheckedTracker(given["evaluation_tracker"], on_saved=journal.remove)
+    else:
+        journal.remove()
+    return results
+
+
+def _check_our_tasks(given: Mapping[str, Any], ours: list[PackTask]) -> None:
+    manager, model_args = given["task_manager"], as_dict(given.get("model_args"))
+    check_arguments(given)
+    metadata = {**(manager.metadata or {}), **(given.get("metadata") or {})}
+    benchmarks = (task.definition.benchmark for task in ours)
+    refuse_loose_options(benchmarks, {key: value for key, value in metadata.items() if key not in model_args})
+    built = manager.load([spec for spec in given["tasks"] if selection.is_ours(manager, spec)])["tasks"].values()
+    refuse_unsuitable_model(given["model"], model_args, ours)
+    for selected in selection.select(built, given.get("limit"), given.get("samples")):
+        if not given.get("predict_only"):
+            check_judge(selected.task.judge)
 
 
 def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any) -> Results | None:
@@ -82,7 +106,10 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
     from lm_eval_ext.runner.rescue import save_other_results
     from lm_eval_ext.runner.runner import Runner
 
-    runner = Runner(given["lm"], selection.select(tasks.values()), given)
+    # A direct call of `evaluate` brings neither a journal nor seeds.
+    journal, seeds = loaded.get("journal") or RunJournal(), loaded.get("seeds", [None])
+    seed = random.getrandbits(64) if None in seeds else seeds
+    runner = Runner(given["lm"], selection.select(tasks.values(), given["limit"], given["samples"]), given, journal, seed)
     others = {name: task for name, task in tasks.items() if not isinstance(task, PackTask)}
     mixed = {name: group for name, group in groups.items() if _holds_ours(group)}
     results: Results = {}
@@ -97,6 +124,8 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
         raise
     if task_results is None:
         return None
+    if "journal" not in loaded:
+        journal.remove()
 
     weighted = {name: found for name, group in mixed.items() if (found := _installed_definition(group))}
     for key, section in to_lm_eval_results(
@@ -114,10 +143,11 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
     return results
 
 
-def _passing_options(manager: TaskManager, metadata: Mapping[str, Any]) -> TaskManager:
+def _manager_for_this_run(manager: TaskManager, metadata: Mapping[str, Any], journal: RunJournal, seeds: list[Any]) -> TaskManager:
     """Returns a copy of the manager whose tasks of the pack also get the options in `metadata`.
 
-    lm-eval ignores the `metadata` of a call that brings its own `task_manager`.
+    lm-eval ignores the `metadata` of a call that brings its own `task_manager`. What the copy loads is the one value that
+    lm-eval passes on to `evaluate` untouched, so it also carries the journal and the seeds there.
     """
 
     def load(task_list: Any) -> Any:
@@ -125,7 +155,7 @@ def _passing_options(manager: TaskManager, metadata: Mapping[str, Any]) -> TaskM
         for task in loaded["tasks"].values():
             if isinstance(task, PackTask):
                 task.add_options(metadata)
-        return loaded
+        return {**loaded, "journal": journal, "seeds": seeds}
 
     passing = copy.copy(manager)
     passing.load = load

@@ -105,7 +105,7 @@ def refuse_misspelt(manager: Any, specs: Iterable[Any]) -> None:
             raise catalog.no_such_task(name, manager.all_tasks)
 
 
-def select(tasks: Iterable[Any]) -> list[SelectedTask]:
+def select(tasks: Iterable[Any], limit: float | None, samples: Mapping[str, list[int]] | None) -> list[SelectedTask]:
     """Loads the pack's tasks among `tasks`. A group's member that cannot run is left out, with a warning."""
     ours = [task for task in tasks if isinstance(task, PackTask)]
     benchmarks = sorted({task.definition.benchmark.name for task in ours if task.shares_data_dir})
@@ -116,7 +116,7 @@ def select(tasks: Iterable[Any]) -> list[SelectedTask]:
     for task in ours:
         already_reported = task.unavailable and task.optional
         try:
-            ready.append(task.select())
+            ready.append(task.select(limit, samples))
         except Unavailable as reason:
             if not already_reported:
                 leave_out(task.task_name, task.optional, reason)

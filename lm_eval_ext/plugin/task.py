@@ -13,7 +13,7 @@ from lm_eval_ext.catalog.task_definition import SHARED_OPTIONS
 from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.plugin.refusals import require_compatible
 from lm_eval_ext.runner.customisation import Customiser
-from lm_eval_ext.runner.selected_task import SelectedTask
+from lm_eval_ext.runner.selected_task import SelectedTask, choose_items
 
 
 class PackTask(Task):
@@ -28,6 +28,7 @@ class PackTask(Task):
         self.definition = catalog.definition_of(config, file if file.is_file() else None)
         # The task's data, or the reason that it cannot run. None until it is first needed.
         self._loaded: tuple[BenchmarkTask[Any], Customiser] | Unavailable | None = None
+        self._checked_for: tuple[Any, Any] | None = None
         self.shares_data_dir = False
         self.add_options(metadata)
         self._config = TaskConfig(
@@ -60,10 +61,16 @@ class PackTask(Task):
     def unavailable(self) -> Unavailable | None:
         return self._loaded if isinstance(self._loaded, Unavailable) else None
 
-    def select(self) -> SelectedTask:
-        """Returns the task as the runner takes it. The first call loads and checks its data."""
+    def select(self, limit: float | None = None, samples: Mapping[str, list[int]] | None = None) -> SelectedTask:
+        """Returns the task as the runner takes it, with all that the chosen items need loaded and checked."""
         if self._loaded is None:
-            self._loaded = self._load()
+            self._loaded, self._checked_for = self._load(), None
+        if not isinstance(self._loaded, Unavailable) and self._checked_for != (limit, samples):
+            try:
+                self._loaded[0].check(choose_items(self.task_name, self._loaded[0].items, limit, samples))
+                self._checked_for = limit, samples
+            except Unavailable as reason:
+                self._loaded = reason
         if isinstance(self._loaded, Unavailable):
             raise self._loaded
         return SelectedTask(
@@ -81,7 +88,6 @@ class PackTask(Task):
         customiser = Customiser(definition.customisations)
         try:
             task = definition.load()
-            task.check(task.items)
         except Unavailable as reason:
             known = catalog.task_files()
             unlisted = definition.in_pack and definition.base not in known

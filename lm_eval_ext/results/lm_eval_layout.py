@@ -70,12 +70,13 @@ def _task_figures(result: TaskResult) -> Figures:
 
 
 def _losses(task_results: Sequence[TaskResult]) -> Figures:
-    """Returns the share of replies that could not be read, and the share of items with a prompt that did not fit."""
+    """Returns the share of replies that could not be read, and the shares of items that were too long or refused."""
     parsed = [verdict.parsed for result in task_results for verdict in result.verdicts]
     too_long = sum(_too_long_items(result.record) for result in task_results)
     items = sum(len(result.record.answers) for result in task_results)
     figures: Figures = {"unparsed": (parsed.count(False) / len(parsed), None)}
-    return figures | ({"too_long": (too_long / items, None)} if too_long else {})
+    refused = sum(result.record.replies.get("refused_items", 0) for result in task_results)
+    return figures | {name: (lost / items, None) for name, lost in (("too_long", too_long), ("refused", refused)) if lost}
 
 
 def _too_long_items(record: TaskRecord) -> float:
@@ -96,7 +97,7 @@ def _add_row(
         row[f"{metric},{filter_name}"] = float(value)
         row[f"{metric}_stderr,{filter_name}"] = "N/A" if stderr is None else stderr
     results["results"][name] = row
-    lower = {"unparsed", "too_long"}.union(*(member.lower_is_better for member in members))
+    lower = {"unparsed", "too_long", "refused"}.union(*(member.lower_is_better for member in members))
     results["higher_is_better"][name] = {metric: metric not in lower for metric in figures}
     results["versions"][name] = members[0].record.signature.version
     results["n-shot"][name] = members[0].record.signature.fewshot or 0

@@ -12,6 +12,7 @@ from lm_eval_ext.api import Answer
 from lm_eval_ext.catalog import TaskDefinition
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import FORMAT, KEY, Run, Signature, read_run, results_in
+from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.sources.files import mentions
 from lm_eval_ext.sources.records import read_json_rows
 
@@ -29,6 +30,8 @@ class LoggedAnswers:
     replies: Mapping[str, int] = field(default_factory=dict)
     # How many answers its run had, or 0 if that is not known.
     count: int = 0
+    usage: Usage | None = None
+    item_usage: Mapping[str, Usage] = field(default_factory=dict)
 
 
 def find_logged(path: Path, wanted: Sequence[TaskDefinition]) -> tuple[dict[str, LoggedAnswers], list[str]]:
@@ -64,7 +67,7 @@ def _is_ours(file: Path) -> bool:
 
 def _from_run(run: Run) -> list[LoggedAnswers]:
     return [
-        LoggedAnswers(name, t.signature, t.answers, t.data_dir, run.record.model, t.replies, len(t.answers))
+        LoggedAnswers(name, t.signature, t.answers, t.data_dir, run.record.model, t.replies, len(t.answers), t.usage, t.item_usage)
         for name, t in run.record.tasks.items()
     ]
 

@@ -11,7 +11,7 @@ import msgspec
 
 from lm_eval_ext.api import Verdict
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.usage import Usage
+from lm_eval_ext.results.usage import Prices, Usage
 from lm_eval_ext.sources.files import read_text
 
 KEY = "lm_eval_ext"
@@ -62,6 +62,7 @@ class TaskRecord(msgspec.Struct, frozen=True):
     details: dict[str, Any] = {}
     # How many replies there were (`total`) and how many were `cut_off`. `too_long` counts the prompts that did not
     # fit, and `too_long_items` the items that had such a prompt. `refused_items` counts those that the server refused.
+    # `max_tokens` is the largest token limit that cut a reply off.
     replies: dict[str, int] = {}
     # The task's items have images.
     pictures: bool = False
@@ -97,6 +98,8 @@ class Run:
     results: dict[str, Any]
     # The record has no tasks if the run had none of the pack's.
     record: Record
+    # The prices that the user gave to `export`.
+    prices: Prices | None = None
 
     def tasks_of(self, benchmark: str) -> dict[str, TaskRecord]:
         return {name: task for name, task in self.record.tasks.items() if task.benchmark == benchmark}

@@ -1,18 +1,34 @@
-"""Shares requests among ranks. The first holds every conversation, and sends each batch to the others."""
+"""Shares requests among ranks. The first holds every conversation, and sends their requests to the others."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
+
+import msgspec
 
 from lm_eval_ext.api import Image
 from lm_eval_ext.runner.backends.base import Backend
 from lm_eval_ext.runner.backends.request import Completion, OnFinish, Request
+from lm_eval_ext.runner.journal import Journal
 
-# Other ranks' replies reach the cache when a batch ends, so a killed run loses at most this many on each.
+# Data-parallel ranks exchange their completions after at most this many requests each.
 BATCH_PER_RANK = 1024
+
+
+@dataclass(frozen=True)
+class PendingRequest:
+    request: Request
+    # The name of the journal that the completion belongs in, if any, and its key there.
+    journal: str | None
+    key: str
+
+
+def is_worth_keeping(completion: Completion) -> bool:
+    """A prompt that was too long may fit once the user raises the limit, and a server may lift a refusal."""
+    return not completion.too_long and not completion.refusal
 
 
 class RequestDistributor:
@@ -38,38 +54,60 @@ class RequestDistributor:
 
     def serve(self) -> None:
         """On every other rank, takes part in each batch until the first rank has no more."""
-        while (requests := self._broadcast(None)) is not None:
-            self._take_part(requests, lambda index, completion: None)
+        journals: dict[str, Journal] = {}
 
-    def complete(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
-        if self.size == 1:
-            return self._collected(requests, on_finish)
-        completions: list[Completion] = []
-        step = BATCH_PER_RANK * self.replicas if self.replicas > 1 else len(requests)
-        for start in range(0, len(requests), step):
-            batch = self._broadcast(_portable(requests[start : start + step]))
-            completions += self._take_part(batch, lambda i, completion, start=start: on_finish(start + i, completion))  # type: ignore[misc]
-        return completions
+        def write_down(batch: Sequence[PendingRequest], index: int, completion: Completion) -> None:
+            if (name := batch[index].journal) and is_worth_keeping(completion):
+                journal = journals.get(name) or journals.setdefault(name, Journal(name))
+                journal.write(batch[index].key, msgspec.to_builtins(completion))
 
-    def _take_part(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
-        if self.replicas == 1:
-            return self._collected(requests, on_finish)
+        while True:
+            batch = self._broadcast(None)
+            while journals:  # The first rank has written the last batch down by now.
+                journals.popitem()[1].remove()
+            if batch is None:
+                return
+            if self.replicas > 1:
+                self._complete_share(batch, partial(write_down, batch))
+            else:
+                self.backend.complete(_requests(batch), lambda *_: None, lambda: _requests(self._broadcast(None)))
+
+    def complete(
+        self, batch: Sequence[PendingRequest], on_finish: OnFinish, more: Callable[[], Sequence[PendingRequest]]
+    ) -> None:
+        """On the first rank, has the model complete a batch, as `Backend.complete` does."""
+        if self.replicas == 1 or self.size == 1:
+            self.backend.complete(_requests(self._shared(batch)), on_finish, lambda: _requests(self._shared(more())))
+            return
+        step = BATCH_PER_RANK * self.replicas
+        for start in range(0, len(batch), step):
+
+            def report(index: int, completion: Completion, start: int = start) -> None:
+                on_finish(start + index, completion)
+
+            for index, completion in self._complete_share(self._shared(batch[start : start + step]), report).items():
+                report(index, completion)
+
+    def _complete_share(self, batch: Sequence[PendingRequest], on_finish: OnFinish) -> dict[int, Completion]:
+        """Completes this data-parallel rank's share of a batch, and returns the other ranks' completions."""
         # Neighbours share prefixes and images, so ranks take runs of them, several each to even out the work.
-        run = max(len(requests) // (4 * self.size), 1)
-        mine = [index for index in range(len(requests)) if index // run % self.size == self.rank]
-        # A model may talk to its peers on every call, so a rank without a share repeats one request.
-        done = self._collected([requests[index] for index in mine or [0]], lambda index, completion: None)
-        gathered: list[Any] = [None] * self.size
-        self.distributed.all_gather_object(gathered, dict(zip(mine, done, strict=False)), group=self.group)
-        completions = {index: completion for share in gathered for index, completion in share.items()}
-        for index, completion in completions.items():
-            on_finish(index, completion)
-        return [completions[index] for index in range(len(requests))]
-
-    def _collected(self, requests: Sequence[Request], on_finish: OnFinish) -> list[Completion]:
+        run = max(len(batch) // (4 * self.size), 1)
+        mine = [index for index in range(len(batch)) if index // run % self.size == self.rank]
         done: dict[int, Completion] = {}
-        self.backend.complete(requests, lambda index, completion: on_finish(index, done.setdefault(index, completion)))
-        return [done[index] for index in range(len(requests))]
+
+        def finish(position: int, completion: Completion) -> None:
+            if mine:
+                done[mine[position]] = completion
+                on_finish(mine[position], completion)
+
+        # A model may talk to its peers on every call, so a rank without a share repeats one request.
+        self.backend.complete([batch[index].request for index in mine or [0]], finish)
+        gathered: list[Any] = [None] * self.size
+        self.distributed.all_gather_object(gathered, done, group=self.group)
+        return {index: completion for share in gathered for index, completion in share.items() if index not in done}
+
+    def _shared(self, batch: Sequence[PendingRequest]) -> Sequence[PendingRequest]:
+        return batch if self.size == 1 else self._broadcast(_portable(batch))
 
     def _broadcast(self, value: Any) -> Any:
         box = [value]
@@ -77,11 +115,18 @@ class RequestDistributor:
         return box[0]
 
 
-def _portable(requests: Sequence[Request]) -> list[Request]:
+def _requests(batch: Sequence[PendingRequest]) -> list[Request]:
+    return [pending.request for pending in batch]
+
+
+def _portable(batch: Sequence[PendingRequest]) -> list[PendingRequest]:
     """Returns the requests with their images decoded, since the functions that load them cannot be sent."""
-    images = {image.key: image for request in requests for image in request.images}
+    images = {image.key: image for request in _requests(batch) for image in request.images}
     loaded = {key: Image(key, partial(_itself, image.load())) for key, image in images.items()}
-    return [replace(request, images=[loaded[image.key] for image in request.images]) for request in requests]
+    return [
+        replace(pending, request=replace(pending.request, images=[loaded[each.key] for each in pending.request.images]))
+        for pending in batch
+    ]
 
 
 def _itself(value: Any) -> Any:

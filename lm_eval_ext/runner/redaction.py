@@ -1,48 +1,63 @@
-"""lm-eval copies the model's arguments into its results and its log. Keys among them are blanked."""
+"""Blanks keys. lm-eval copies the model's arguments into its results and its log, and servers quote a refused key."""
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import unquote
 
 _SECRET = (
     r"(?:key|[\w-]*(?:api|access|subscription)[_-]?key|[\w-]*secret[\w-]*|\w*password|(?:extra_|default_)?headers?"
     r"|authorization|(?:hf_|hub_|use_auth_|auth_|access_|api_|bearer_|\w*session_)?token)"
 )
 _NAME = re.compile(_SECRET, re.IGNORECASE)
-_IN_TEXT = re.compile(rf"((?:^|[,?&])\s*{_SECRET}=)[^,&]*|(://)[^/@\s,]+(?=@)", re.IGNORECASE)
+# A key in a text is an argument with a secret name, the user and password of an address, or any value in its query,
+# since gateways take keys there under names such as `code` and `sig`.
+_IN_TEXT = re.compile(
+    rf"(?P<name>(?:^|,)\s*{_SECRET}=)(?P<argument>[^,]*)"
+    r"|(?P<scheme>://)(?P<user>[^/@\s,]+)(?=@)"
+    r"|(?P<parameter>[?&](?!api-version=)[\w.-]+=)(?P<query>[^&\s,'\"()]+)",
+    re.IGNORECASE,
+)
 HIDDEN = "***"
 # Shorter values are placeholders, and blanking them would garble messages.
 SHORTEST_KEY = 4
 
 
 def redact(value: Any) -> Any:
+    """Returns a copy of JSON-like data with its keys blanked, by their names and by their places in texts."""
     if isinstance(value, dict):
-        return {
-            key: HIDDEN if _NAME.fullmatch(str(key)) and not isinstance(inner, bool | None) else redact(inner)
-            for key, inner in value.items()
-        }
+        return {name: HIDDEN if _is_secret(name, inner) else redact(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(redact, value))
     if isinstance(value, str):
-        return _IN_TEXT.sub(lambda match: (match[1] or match[2]) + HIDDEN, value)
+        return _IN_TEXT.sub(lambda match: (match["name"] or match["scheme"] or match["parameter"]) + HIDDEN, value)
     return value
 
 
 def keys_in(value: Any, secret: bool = False) -> set[str]:
-    """The values that `redact` blanks by their name. With `secret`, all values."""
-    if isinstance(value, dict):
-        return {key for name, inner in value.items() for key in keys_in(inner, secret or bool(_NAME.fullmatch(name)))}
-    return {str(value).removeprefix("Bearer").strip()} if secret and not isinstance(value, bool | None) else set()
+    """Returns the values that `redact` would blank. With `secret`, it returns all values."""
+    if isinstance(value, Mapping):
+        return {key for name, inner in value.items() for key in keys_in(inner, secret or _is_secret(name, inner))}
+    if isinstance(value, list):
+        return {key for inner in value for key in keys_in(inner, secret)}
+    if secret and not isinstance(value, bool | None):
+        return {str(value).removeprefix("Bearer").strip()}
+    found = _IN_TEXT.finditer(value) if isinstance(value, str) else ()
+    keys = {match["argument"] or match["query"] or (match["user"] or "").rpartition(":")[2] for match in found}
+    return {spelling for key in keys for spelling in (key, unquote(key)) if key}
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:
-    for key in sorted(keys, key=len, reverse=True):
-        text = text.replace(key, HIDDEN) if len(key) >= SHORTEST_KEY else text
-    return redact(text)
+    """Returns the text with the given keys blanked, and with any others that `redact` finds."""
+    return redact(_blank(text, keys))
 
 
 @contextmanager
 def log_without_keys(logger: str, keys: Callable[[], Iterable[str]]) -> Iterator[None]:
+    """Within the block, blanks keys in what one logger writes, also from other threads."""
+
     def blank(record: logging.LogRecord) -> bool:
         record.msg, record.args = without_keys(record.getMessage(), keys()), ()
         return True
@@ -52,3 +67,44 @@ def log_without_keys(logger: str, keys: Callable[[], Iterable[str]]) -> Iterator
         yield
     finally:
         logging.getLogger(logger).removeFilter(blank)
+
+
+@contextmanager
+def keys_hidden(keys: set[str]) -> Iterator[None]:
+    """Within the block, blanks these keys in every log record and in any error. Without keys it changes nothing."""
+    make_record = logging.getLogRecordFactory()
+
+    def make_blanked_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make_record(*args, **kwargs)
+        if (hidden := _blank(message := record.getMessage(), keys)) != message:
+            record.msg, record.args = hidden, None
+        return record
+
+    if keys:
+        logging.setLogRecordFactory(make_blanked_record)
+    try:
+        yield
+    except Exception as error:
+        _blank_error(error, keys)
+        raise
+    finally:
+        logging.setLogRecordFactory(make_record)
+
+
+def _blank_error(error: BaseException | None, keys: set[str]) -> None:
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        if (hidden := _blank(str(error), keys)) != str(error):
+            error.args = (hidden,)
+        error = error.__cause__ or error.__context__
+
+
+def _blank(text: str, keys: Iterable[str]) -> str:
+    for key in sorted(keys, key=len, reverse=True):
+        text = text.replace(key, HIDDEN) if len(key) >= SHORTEST_KEY else text
+    return text
+
+
+def _is_secret(name: Any, value: Any) -> bool:
+    return bool(_NAME.fullmatch(str(name))) and not isinstance(value, bool | None)

@@ -17,6 +17,7 @@ from lm_eval_ext.results.record import Signature
 from lm_eval_ext.results.reload import require_same_data, with_saved_options
 from lm_eval_ext.results.task_result import TaskResult
 from lm_eval_ext.runner.customisation import Customiser
+from lm_eval_ext.runner.journal import RunJournal
 from lm_eval_ext.runner.scoring import score_task, sign
 
 # These keys of a task file act while the model runs, so saved answers cannot get them afterwards.
@@ -29,8 +30,13 @@ def score_saved(
     options: Mapping[str, Any] | None = None,
     partial: bool = False,
     include_path: Sequence[Path] = (),
+    journal: RunJournal | None = None,
 ) -> dict[str, Any]:
-    """Returns lm-eval's results layout, with `samples`. With `partial`, the files may answer only some items."""
+    """Returns lm-eval's results layout, with `samples`. With `partial`, the files may answer only some items.
+
+    A judge's ratings are written to `journal`, which the caller removes once it has stored the results.
+    """
+    ratings = journal or RunJournal()
     groups = catalog.groups_in(name, include_path)
     definitions = [catalog.definition(leaf, include_path) for leaf in catalog.leaves_among(name, groups)]
     if not path.exists():
@@ -41,7 +47,7 @@ def score_saved(
         try:
             if logged_names and definition.name not in logged:
                 raise Unavailable(f"{path} holds answers to {', '.join(logged_names)}, not to {definition.base}.")
-            task_results.append(_score(definition, path, logged.get(definition.name), options or {}, partial))
+            task_results.append(_score(definition, path, logged.get(definition.name), options or {}, partial, ratings))
         except Unavailable as reason:
             reasons.append(reason)
     if not task_results:
@@ -53,11 +59,13 @@ def score_saved(
     for skipped in reasons:
         log.warning("Left out: %s", skipped)
     model = next((dict(found.model) for found in logged.values() if found.model), {"name": path.stem})
+    if journal is None:
+        ratings.remove()
     return to_lm_eval_results(task_results, groups, model, with_samples=True)
 
 
 def _score(
-    definition: TaskDefinition, path: Path, logged: LoggedAnswers | None, options: Mapping[str, Any], partial: bool
+    definition: TaskDefinition, path: Path, logged: LoggedAnswers | None, options: Mapping[str, Any], partial: bool, journal: RunJournal
 ) -> TaskResult:
     _refuse_live_only_changes(definition, logged)
     customiser = Customiser(definition.customisations)
@@ -86,13 +94,15 @@ def _score(
     if task.judge:
         from lm_eval_ext.runner.judge.review import review
 
-        chosen = list(review(task, items, chosen))
+        chosen = list(review(task, items, chosen, journal))
     # The answers were given to the run's wording, whichever this folder holds.
     reworded = signature.wording != task.provenance.wording and task.spec.source.kind != "sample"
     marks = ["own wording"] * reworded + ["partial"] * (len(items) < len(task.items))
-    replies = logged.replies if logged else {}
+    counts: dict[str, Any] = {"replies": {}}
+    if logged:
+        counts = {"replies": logged.replies, "usage": logged.usage, "item_usage": logged.item_usage}
     return score_task(
-        definition, task, signature, items, chosen, customiser=customiser, replies=replies, extra_marks=marks
+        definition, task, signature, items, chosen, customiser=customiser, extra_marks=marks, **counts
     )
 
 

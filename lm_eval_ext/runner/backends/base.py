@@ -1,9 +1,12 @@
 """The back end for any lm-eval model. It uses only `generate_until` and `loglikelihood`."""
 
+import inspect
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -11,6 +14,7 @@ from typing import Any
 from lm_eval.api.instance import Instance
 
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
 
 # A tokenizer adds no more than this many tokens of its own to a text's bytes.
@@ -22,8 +26,30 @@ _ABSENT = object()
 _WEIGHT_ARGUMENTS = ("model_path", "revision", "dtype", "quantization", "kv_cache_dtype")
 
 
+class BatchClock:
+    """Times requests that a model reports in bursts, one burst for each batch that it has run."""
+
+    # Reports that lie closer together than this come from the same batch.
+    SAME_BATCH_SECONDS = 0.005
+
+    def __init__(self) -> None:
+        self._resumed_at, self._seconds = time.monotonic(), 0.0
+
+    def stop(self) -> float:
+        """Returns how long the batch took whose request has just been reported."""
+        elapsed = time.monotonic() - self._resumed_at
+        if elapsed > self.SAME_BATCH_SECONDS or not self._seconds:
+            self._seconds = elapsed
+        return round(self._seconds, 4)
+
+    def resume(self) -> None:
+        self._resumed_at = time.monotonic()
+
+
 class Backend:
     chat = False
+    # `identity` holds a hash of the weights, so a run may go on from earlier replies without being asked to.
+    verifies_weights = False
 
     def __init__(self, lm: Any) -> None:
         self.lm = lm
@@ -49,30 +75,32 @@ class Backend:
         adapter = getattr(getattr(self.lm, "lora_request", None), "lora_path", None)
         return [self.name, type(self.lm).__name__, self._context_length, weights, adapter]
 
+    def check_tools(self) -> None:
+        """Before a run that passes tools, raises `InputError` if they would not reach the model."""
+
+    def count_tokens(self, text: str) -> int:
+        """Returns the number of tokens in a text, or 0 if the model has no tokenizer here."""
+        if self.tokenizer is None or not hasattr(self.lm, "tok_encode"):
+            return 0
+        return len(self.lm.tok_encode(text.encode(errors="replace").decode(), add_special_tokens=False))
+
     def without_special_tokens(self, text: str) -> str:
         return self._special_tokens.sub("", text) if self._special_tokens else text
 
     def complete(self, requests: Sequence[Request], on_finish: OnFinish, more: MoreRequests = list) -> None:
         """Completes every request. This class sends them as one batch, and so never asks for `more`."""
-        done: set[int] = set()
-
-        def finish(index: int, completion: Completion) -> None:
-            if index not in done:
-                done.add(index)
-                on_finish(index, completion)
-
         images = {image.key: image for request in requests for image in request.images}
         decoded = {key: image.load() for key, image in images.items()}
         calls: dict[tuple[str, bool], dict[int, tuple[Any, ...]]] = defaultdict(dict)
         for index, request in enumerate(requests):
             visual = [decoded[image.key] for image in request.images]
             if (arguments := self._arguments(request, visual)) is None:
-                finish(index, TOO_LONG)
+                on_finish(index, TOO_LONG)
             else:
                 method = "generate_until" if request.continuation is None else "loglikelihood"
                 calls[method, bool(visual)][index] = arguments
         for (method, _), batch in calls.items():
-            self._call(method, batch, finish)
+            self._call(method, batch, on_finish)
 
     def _arguments(self, request: Request, visual: list[Any]) -> tuple[Any, ...] | None:
         """Returns lm-eval's arguments with the new tokens capped to fit the context, or None if none fit."""
@@ -98,31 +126,43 @@ class Backend:
     def _call(self, method: str, batch: dict[int, tuple[Any, ...]], finish: OnFinish) -> None:
         waiting = defaultdict(list)
         for index, arguments in batch.items():
-            # lm-eval reports a finished request without its images, and a sampled reply belongs to one request.
-            if len(arguments) == 2 and not (method == "generate_until" and arguments[1]["do_sample"]):
+            if len(arguments) == 2:  # lm-eval reports a finished request without its images.
                 waiting[arguments[0]].append(index)
+        unread, clock = set(batch), BatchClock()
 
         def read(index: int, result: Any) -> None:
-            context, second = batch[index][:2]
+            context, second, *extra = batch[index]
+            unread.remove(index)
+            seconds = clock.stop()
             if method == "generate_until":
-                finish(index, read_completion(result, second["max_gen_toks"]))
+                completion = read_completion(result, second["max_gen_toks"])
             else:
-                finish(index, Completion(logprob=float(result[0]), tokens=self._continuation_length(context, second)))
+                completion = Completion(logprob=float(result[0]), tokens=self._continuation_length(context, second))
+            usage = completion.usage
+            if not usage.prompt_tokens and self.tokenizer is not None and hasattr(self.lm, "tok_encode"):
+                prompt = self._prompt_length(context, extra[0]["visual"] if extra else []) + completion.tokens
+                usage = Usage(prompt, output_tokens=usage.output_tokens or self.count_tokens(completion.text))
+            finish(index, replace(completion, usage=usage + Usage(requests=1, seconds=seconds)))
+            clock.resume()
 
         def add_partial(_: str, arguments: Sequence[Any], result: Any) -> None:
-            for index in waiting.get(arguments[0], ()):
-                if batch[index][1] == arguments[1]:
-                    read(index, result)
+            # Requests with equal arguments are interchangeable, so each report goes to one of them.
+            alike = (index for index in waiting.get(arguments[0], ()) if index in unread)
+            if (index := next((index for index in alike if batch[index][1] == arguments[1]), None)) is not None:
+                read(index, result)
 
         instances = [Instance(method, {}, arguments, 0, (None, index, 1)) for index, arguments in batch.items()]
         hook = SimpleNamespace(add_partial=add_partial, dbdict=None)
         with self._generating() as read_completion, self._adapted(cache_hook=hook):
             try:
-                results = getattr(self.lm, method)(instances)
+                call = getattr(self.lm, method)
+                quiet = {"disable_tqdm": True} if "disable_tqdm" in inspect.signature(call).parameters else {}
+                results = call(instances, **quiet)
             except NotImplementedError as error:
                 raise InputError(f"This task needs `{method}`, which this model class lacks. Use gaudi_hf.") from error
         for index, result in zip(batch, results, strict=True):
-            read(index, result)
+            if index in unread:
+                read(index, result)
 
     @contextmanager
     def _generating(self) -> Iterator[ReadCompletion]:

@@ -9,6 +9,7 @@ import tempfile
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -62,8 +63,7 @@ def _move_out(tensors: Sequence[torch.Tensor]) -> None:
     size = sum(tensor.nbytes + ALIGNMENT for tensor in tensors)
     # Not the system's temporary folder, which is often memory itself.
     folder = cache_folder()
-    folder.mkdir(parents=True, exist_ok=True)
-    if shutil.disk_usage(folder).free < size + SPARE_BYTES:
+    if _writable_bytes(folder) < size + SPARE_BYTES:
         log.warning("%s has no room for the tested model (%.1f GB), so it waits in main memory.", folder, size / 1e9)
         for tensor in tensors:
             tensor.data = tensor.detach().cpu()
@@ -80,6 +80,15 @@ def _move_out(tensors: Sequence[torch.Tensor]) -> None:
             with torch.inference_mode(tensor.is_inference()):
                 stored = torch.frombuffer(mapped, dtype=tensor.dtype, count=tensor.numel(), offset=start)
                 tensor.data = stored.view(tensor.shape)
+
+
+def _writable_bytes(folder: Path) -> int:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder):
+            return shutil.disk_usage(folder).free
+    except OSError:
+        return 0
 
 
 def _move_back(tensors: Sequence[torch.Tensor], places: Sequence[tuple[torch.device, tuple[int, ...]]]) -> None:

@@ -7,11 +7,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from lm_eval_ext.api import Answer, BenchmarkTask, drive, together
+from lm_eval_ext.api import Answer, BenchmarkTask, Conversation, drive, together
 from lm_eval_ext.logs import log
 from lm_eval_ext.models.distributed.launch import alone
 from lm_eval_ext.runner.client import ModelClient
-from lm_eval_ext.runner.journal import journal
+from lm_eval_ext.runner.journal import RunJournal
+from lm_eval_ext.runner.progress import ProgressBar
 from lm_eval_ext.runner.judge.connection import connect, guarded
 from lm_eval_ext.runner.judge.model import JudgeModel
 from lm_eval_ext.runner.reply_cache import ReplyCache
@@ -19,7 +20,7 @@ from lm_eval_ext.sources.digests import digest
 
 
 def review(
-    task: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], tested: Any = None
+    task: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], journal: RunJournal, tested: Any = None
 ) -> Sequence[Answer]:
     """Returns the answers with the judge's part added. `tested` is the model that gave them, if it is still loaded."""
     if task.judge is None:
@@ -32,21 +33,27 @@ def review(
 
             stack.enter_context(offloaded(tested))
             stack.enter_context(_single_process())
-        return _reviewed(task, items, answers, model, tested)
+        return _reviewed(task, items, answers, model, journal, tested)
 
 
 def _reviewed(
-    task: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], model: JudgeModel, tested: Any
+    task: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], model: JudgeModel, journal: RunJournal, tested: Any
 ) -> list[Answer]:
     """Only this function holds the loaded judge, so its memory is free again before the tested model is put back."""
     client = ModelClient(model.load(beside=tested), single_process=True)
-    context, respond = connect(client)
+    context, _ = connect(client)
     context = replace(context, model_name=model.name + (",constrained" if context.supports_grammar else ""))
     log.info("Judging %d answers with %s", len(items), context.model_name)
-    reviews = (task.review(item, answer, context) for item, answer in zip(items, answers, strict=True))
-    with journal(digest([context.model_name, answers])) as replies:
-        client.cache = ReplyCache(replies, client.backend.identity)
-        return drive(together(reviews), respond)
+    work = ["ratings", client.identity, digest(answers)]
+    ratings = journal.open(f"The judge of {task.spec.name}", work, client.backend.verifies_weights)
+
+    def rated(item: Any, answer: Answer, progress: ProgressBar) -> Conversation[Answer]:
+        reviewed = yield from task.review(item, answer, context)
+        progress.add_item(replayed=False)
+        return reviewed
+
+    with ProgressBar(len(items), "Judging") as progress:
+        return client.converse((rated(*pair, progress) for pair in zip(items, answers, strict=True)), ratings)
 
 
 @contextmanager

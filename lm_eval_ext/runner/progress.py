@@ -1,0 +1,24 @@
+"""The one progress bar of a run."""
+
+from tqdm import tqdm
+
+
+class ProgressBar(tqdm):
+    """Counts finished items, and estimates the time that is left from the mean rate of this run."""
+
+    def __init__(self, total: int, label: str, shown: bool = True) -> None:
+        hidden = {} if shown else {"disable": True}  # Left unset, TQDM_DISABLE decides.
+        super().__init__(total=total, desc=label, unit="item", smoothing=0, miniters=0, dynamic_ncols=True, **hidden)
+        self._replies = 0
+
+    def add_reply(self) -> None:
+        """Shows that the run is alive while no item ends, as in long dialogues."""
+        self._replies += 1
+        self.set_postfix_str(f"{self._replies:,} replies", refresh=False)
+        self.update(0)
+
+    def add_item(self, replayed: bool) -> None:
+        """An item that was replayed from the journal or the cache took no time, so it stays out of the rate."""
+        if not self.disable:
+            self.initial += replayed
+            self.update()

@@ -1,4 +1,5 @@
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,14 @@ def upstream():
 @pytest.fixture(autouse=True)
 def no_data_setting(monkeypatch):
     monkeypatch.delenv("LM_EVAL_EXT_DATA", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def journals(tmp_path_factory, monkeypatch):
+    """The folder of this test's journals, so that a run which a test breaks off is never resumed by another test."""
+    folder = tmp_path_factory.getbasetemp() / f"journals-{uuid.uuid4()}"
+    monkeypatch.setattr("lm_eval_ext.runner.journal.FOLDER", folder)
+    return folder
 
 
 @pytest.fixture

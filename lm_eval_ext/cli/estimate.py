@@ -71,7 +71,9 @@ def estimate(
                 raise
             log.warning("%s is not counted: %s", definition.name, reason)
     if any(each.has_follow_ups for each in counted.values()):
-        notes.append("* In these dialogues every reply is taken to be empty. Real ones have longer prompts, and other turns.")
+        notes.append(
+            "* In these dialogues every reply is taken to be empty. Real ones have longer prompts, and other turns."
+        )
     rows = [_row(each.name, [each], [counted[each.name]] if each.name in counted else []) for each in definitions]
     rows += [_row("Total", definitions, list(counted.values()))] if len(rows) > 1 else []
     click.echo(tabulate(rows, HEADERS, disable_numparse=True, colalign=("left", *["right"] * 6)))
@@ -79,13 +81,12 @@ def estimate(
 
 
 def _load_tokenizer(name: str | None) -> Any:
-    from transformers import AutoTokenizer
-
     from lm_eval_ext.errors import InputError
     from lm_eval_ext.models.loading.default import DEFAULT_MODEL
+    from lm_eval_ext.models.loading.tokenizer import load_tokenizer
 
     try:
-        return AutoTokenizer.from_pretrained(name or DEFAULT_MODEL)
+        return load_tokenizer(name or DEFAULT_MODEL)
     except (OSError, ValueError) as error:
         raise InputError(f"The tokenizer of {name or DEFAULT_MODEL} does not load: {error}") from error
 
@@ -111,4 +112,8 @@ def _row(name: str, definitions: Sequence["TaskDefinition"], counted: Sequence["
         distinct_tokens(prompt for each in counted for prompt in each.prompts),
         sum(each.max_output_tokens for each in counted),
     )
-    return [name + " *" * any(each.has_follow_ups for each in counted), *(f"{figure:,}" for figure in figures), download]
+    return [
+        name + " *" * any(each.has_follow_ups for each in counted),
+        *(f"{figure:,}" for figure in figures),
+        download,
+    ]

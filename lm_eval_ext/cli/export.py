@@ -10,7 +10,9 @@ import click
 @click.option("--price-input", type=click.FloatRange(0), metavar="DOLLARS", help="For a million prompt tokens.")
 @click.option("--price-cached", type=click.FloatRange(0), metavar="DOLLARS", help="For a million cached ones.")
 @click.option("--price-output", type=click.FloatRange(0), metavar="DOLLARS", help="For a million output tokens.")
-def export(run: Path, to: Path, price_input: float | None, price_cached: float | None, price_output: float | None) -> None:
+def export(
+    run: Path, to: Path, price_input: float | None, price_cached: float | None, price_output: float | None
+) -> None:
     """Write a run in its benchmarks' own formats.
 
     RUN is a results file, or the folder that holds one. With prices, BFCL's leaderboard files get a cost.

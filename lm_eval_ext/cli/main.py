@@ -10,7 +10,19 @@ from lm_eval_ext import __version__
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.gc_tuning import tune_gc
 
-COMMANDS = ("tasks", "estimate", "fetch", "doctor", "score", "export", "execute", "grade", "baseline", "compare", "report")
+COMMANDS = (
+    "tasks",
+    "estimate",
+    "fetch",
+    "doctor",
+    "score",
+    "export",
+    "execute",
+    "grade",
+    "baseline",
+    "compare",
+    "report",
+)
 
 
 class Commands(click.Group):

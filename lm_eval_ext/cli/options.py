@@ -21,7 +21,9 @@ def _parse_pairs(context: click.Context, parameter: click.Parameter, pairs: tupl
 
 
 data_dir_option = click.option("--data-dir", metavar="DIR", help="The benchmark's folder, or 'sample'.")
-benchmark_options = click.option("--option", "options", multiple=True, metavar="KEY=VALUE", callback=_parse_pairs, help="A benchmark option.")
+benchmark_options = click.option(
+    "--option", "options", multiple=True, metavar="KEY=VALUE", callback=_parse_pairs, help="A benchmark option."
+)
 include_path_option = click.option(
     "--include-path",
     "--include_path",

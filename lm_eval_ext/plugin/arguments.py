@@ -2,8 +2,8 @@
 
 import os
 import sqlite3
-from contextlib import closing
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,9 @@ def check_samples(samples: Mapping[str, Any] | None, tasks: Collection[str]) -> 
 def check_files(given: Mapping[str, Any]) -> None:
     """Checks the output folder, of which lm-eval only warns after the run, and the file of `--use_cache`."""
     if output := getattr(given.get("evaluation_tracker"), "output_path", None):
-        require_writable(Path(output).parent if Path(output).suffix == ".json" else Path(output), f"--output_path {output}")
+        require_writable(
+            Path(output).parent if Path(output).suffix == ".json" else Path(output), f"--output_path {output}"
+        )
     if given.get("use_cache"):
         path = Path(f"{given['use_cache']}_rank{os.environ.get('LOCAL_RANK', '0')}.db")
         require_writable(path.parent, f"--use_cache {path}")

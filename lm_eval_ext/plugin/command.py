@@ -2,11 +2,11 @@
 
 import io
 import logging
-from contextlib import redirect_stdout
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 
 from lm_eval_ext.errors import InputError, exit_on_bad_input, require

@@ -15,15 +15,15 @@ from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.plugin import selection
 from lm_eval_ext.plugin.arguments import as_dict, check_arguments, check_files, check_samples, refuse_loose_options
+from lm_eval_ext.plugin.model_check import refuse_unsuitable_model
+from lm_eval_ext.plugin.output import CheckedTracker
 from lm_eval_ext.plugin.task import PackTask
 from lm_eval_ext.results.lm_eval_layout import to_lm_eval_results, with_marks
 from lm_eval_ext.results.record import KEY
 from lm_eval_ext.runner.backends import is_a
+from lm_eval_ext.runner.journal import RunJournal
 from lm_eval_ext.runner.judge.connection import check_judge
 from lm_eval_ext.runner.redaction import keys_hidden, keys_in, redact
-from lm_eval_ext.runner.journal import RunJournal
-from lm_eval_ext.plugin.output import CheckedTracker
-from lm_eval_ext.plugin.model_check import refuse_unsuitable_model
 
 Results = dict[str, Any]
 # These arguments of `simple_evaluate` decide sampled replies. They stand here with their defaults.
@@ -57,13 +57,17 @@ def simple_evaluate(original: Callable[..., Results | None], *args: Any, **kwarg
     return results
 
 
-def _run_with_the_pack(original: Callable[..., Results | None], given: dict[str, Any], ours: list[PackTask]) -> Results | None:
+def _run_with_the_pack(
+    original: Callable[..., Results | None], given: dict[str, Any], ours: list[PackTask]
+) -> Results | None:
     """Checks all that it can before lm-eval loads the model, and keeps the journal until the results are stored."""
     check_files(given)
     journal = RunJournal()
     if ours:
         seeds = [given.get(name, default) for name, default in _SEEDS.items()]
-        given["task_manager"] = _manager_for_this_run(given["task_manager"], given.get("metadata") or {}, journal, seeds)
+        given["task_manager"] = _manager_for_this_run(
+            given["task_manager"], given.get("metadata") or {}, journal, seeds
+        )
         _check_our_tasks(given, ours)
     with journal.advising_on_failure():
         results = original(**given)
@@ -109,7 +113,9 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
     # A direct call of `evaluate` brings neither a journal nor seeds.
     journal, seeds = loaded.get("journal") or RunJournal(), loaded.get("seeds", [None])
     seed = random.getrandbits(64) if None in seeds else seeds
-    runner = Runner(given["lm"], selection.select(tasks.values(), given["limit"], given["samples"]), given, journal, seed)
+    runner = Runner(
+        given["lm"], selection.select(tasks.values(), given["limit"], given["samples"]), given, journal, seed
+    )
     others = {name: task for name, task in tasks.items() if not isinstance(task, PackTask)}
     mixed = {name: group for name, group in groups.items() if _holds_ours(group)}
     results: Results = {}
@@ -143,7 +149,9 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
     return results
 
 
-def _manager_for_this_run(manager: TaskManager, metadata: Mapping[str, Any], journal: RunJournal, seeds: list[Any]) -> TaskManager:
+def _manager_for_this_run(
+    manager: TaskManager, metadata: Mapping[str, Any], journal: RunJournal, seeds: list[Any]
+) -> TaskManager:
     """Returns a copy of the manager whose tasks of the pack also get the options in `metadata`.
 
     lm-eval ignores the `metadata` of a call that brings its own `task_manager`. What the copy loads is the one value that

@@ -28,7 +28,9 @@ def refuse_unsuitable_model(model: Any, model_args: Mapping[str, Any], tasks: Se
     bases = {base.__name__ for base in model_class.__mro__}
     if not bases & {"HFLM", "VLLM", "SGLangLM"}:
         return
-    if vision and not (_takes_images(model_class, bases, model_args) if isinstance(model, str) else getattr(model, "MULTIMODAL", False)):
+    if vision and not (
+        _takes_images(model_class, bases, model_args) if isinstance(model, str) else getattr(model, "MULTIMODAL", False)
+    ):
         raise text_only_error(vision)
     if grammar and "HFLM" in bases and "EngineLM" not in bases and not all(task.optional for task in tasks):
         named = [task.task_name for task in tasks if "grammar" in task.definition.metadata.needs and not task.optional]
@@ -51,7 +53,9 @@ def _why_no_tools(model_args: Mapping[str, Any]) -> str | None:
     tokenizer = _load("AutoTokenizer", model_args.get("tokenizer") or model_args.get("pretrained"), model_args)
     if tokenizer is None:
         return None
-    if not tokenizer.chat_template and hasattr(_load("AutoConfig", model_args.get("pretrained"), model_args), "vision_config"):
+    if not tokenizer.chat_template and hasattr(
+        _load("AutoConfig", model_args.get("pretrained"), model_args), "vision_config"
+    ):
         return None  # The template may belong to the processor.
     arguments = dict(model_args.get("chat_template_args") or {})
     if model_args.get("enable_thinking") is not None:

@@ -41,7 +41,9 @@ class CheckedTracker:
     def save_samples(self, task_name: str, samples: list[Any]) -> None:
         cause = self._call("save_results_samples", task_name=task_name, samples=samples)
         self._unsaved.discard(task_name)
-        self._require(self._path(f"samples_{task_name}_{{}}.jsonl"), lambda data: data.count(b"\n") >= len(samples), cause)
+        self._require(
+            self._path(f"samples_{task_name}_{{}}.jsonl"), lambda data: data.count(b"\n") >= len(samples), cause
+        )
 
     def _call(self, method: str, **arguments: Any) -> BaseException | None:
         """Calls the tracker's own method, and returns the error that it swallowed, if any."""
@@ -61,7 +63,11 @@ class CheckedTracker:
     def _path(self, name: str) -> Path:
         """Returns where the tracker puts a file. It fills the braces at the end of `name` with the run's date."""
         output, date = Path(self._tracker.output_path), getattr(self._tracker, "date_id", "")
-        folder = output.parent if output.suffix == ".json" else output / self._tracker.general_config_tracker.model_name_sanitized
+        folder = (
+            output.parent
+            if output.suffix == ".json"
+            else output / self._tracker.general_config_tracker.model_name_sanitized
+        )
         return folder / date.join(name.rsplit("{}", 1))
 
     def _require(self, path: Path, is_whole: Callable[[bytes], bool], cause: BaseException | None) -> None:

@@ -76,7 +76,9 @@ def _losses(task_results: Sequence[TaskResult]) -> Figures:
     items = sum(len(result.record.answers) for result in task_results)
     figures: Figures = {"unparsed": (parsed.count(False) / len(parsed), None)}
     refused = sum(result.record.replies.get("refused_items", 0) for result in task_results)
-    return figures | {name: (lost / items, None) for name, lost in (("too_long", too_long), ("refused", refused)) if lost}
+    return figures | {
+        name: (lost / items, None) for name, lost in (("too_long", too_long), ("refused", refused)) if lost
+    }
 
 
 def _too_long_items(record: TaskRecord) -> float:

@@ -67,7 +67,9 @@ def _is_ours(file: Path) -> bool:
 
 def _from_run(run: Run) -> list[LoggedAnswers]:
     return [
-        LoggedAnswers(name, t.signature, t.answers, t.data_dir, run.record.model, t.replies, len(t.answers), t.usage, t.item_usage)
+        LoggedAnswers(
+            name, t.signature, t.answers, t.data_dir, run.record.model, t.replies, len(t.answers), t.usage, t.item_usage
+        )
         for name, t in run.record.tasks.items()
     ]
 

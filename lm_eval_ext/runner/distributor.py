@@ -10,7 +10,7 @@ from typing import Any, cast
 import msgspec
 
 from lm_eval_ext.api import Image
-from lm_eval_ext.runner.backends.base import Backend
+from lm_eval_ext.runner.backends.base import Backend, decode_images
 from lm_eval_ext.runner.backends.request import Completion, OnFinish, Request
 from lm_eval_ext.runner.journal import Journal
 
@@ -121,8 +121,7 @@ def _requests(batch: Sequence[PendingRequest]) -> list[Request]:
 
 def _portable(batch: Sequence[PendingRequest]) -> list[PendingRequest]:
     """Returns the requests with their images decoded, since the functions that load them cannot be sent."""
-    images = {image.key: image for request in _requests(batch) for image in request.images}
-    loaded = {key: Image(key, partial(_itself, image.load())) for key, image in images.items()}
+    loaded = {key: Image(key, partial(_itself, image)) for key, image in decode_images(_requests(batch)).items()}
     return [
         replace(pending, request=replace(pending.request, images=[loaded[each.key] for each in pending.request.images]))
         for pending in batch

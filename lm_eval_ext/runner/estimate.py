@@ -11,7 +11,6 @@ from lm_eval.api.model import LM
 from lm_eval_ext.catalog import TaskDefinition
 from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.customisation import Customiser
-from lm_eval_ext.runner.journal import RunJournal
 from lm_eval_ext.runner.progress import ProgressBar
 from lm_eval_ext.runner.selected_task import SelectedTask
 from lm_eval_ext.runner.task_run import TaskRun

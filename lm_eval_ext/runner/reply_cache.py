@@ -29,5 +29,11 @@ class ReplyCache:
 
 def request_key(request: Request) -> str:
     """Returns a hash of all that the model is sent."""
-    parts = [request.context, request.settings, request.tools, request.continuation, [image.key for image in request.images]]
+    parts = [
+        request.context,
+        request.settings,
+        request.tools,
+        request.continuation,
+        [image.key for image in request.images],
+    ]
     return sha256(parts if request.seed is None else [*parts, request.seed])

@@ -42,6 +42,8 @@ def _score_command(definition: TaskDefinition, result: TaskResult, path: Path) -
     """Returns the command that scores as the run would have. It names the options that no signature holds."""
     signed = {*result.record.signature.options, "data_dir", "thinking_tokens", "date"}
     unsigned = redact({key: value for key, value in definition.options.items() if key not in signed})
-    options = [f"--option={key}={v if isinstance(v, str) else json.dumps(v, default=str)}" for key, v in unsigned.items()]
+    options = [
+        f"--option={key}={v if isinstance(v, str) else json.dumps(v, default=str)}" for key, v in unsigned.items()
+    ]
     resume = f"{RESUME_VARIABLE}=1 " if "judge" in unsigned or "judge_args" in unsigned else ""
     return resume + shlex.join(["lm-eval-ext", "score", definition.base, str(path), *options])

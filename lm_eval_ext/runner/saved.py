@@ -65,7 +65,12 @@ def score_saved(
 
 
 def _score(
-    definition: TaskDefinition, path: Path, logged: LoggedAnswers | None, options: Mapping[str, Any], partial: bool, journal: RunJournal
+    definition: TaskDefinition,
+    path: Path,
+    logged: LoggedAnswers | None,
+    options: Mapping[str, Any],
+    partial: bool,
+    journal: RunJournal,
 ) -> TaskResult:
     _refuse_live_only_changes(definition, logged)
     customiser = Customiser(definition.customisations)
@@ -101,9 +106,7 @@ def _score(
     counts: dict[str, Any] = {"replies": {}}
     if logged:
         counts = {"replies": logged.replies, "usage": logged.usage, "item_usage": logged.item_usage}
-    return score_task(
-        definition, task, signature, items, chosen, customiser=customiser, extra_marks=marks, **counts
-    )
+    return score_task(definition, task, signature, items, chosen, customiser=customiser, extra_marks=marks, **counts)
 
 
 def _resigned(definition: TaskDefinition, task: BenchmarkTask[Any], old: Signature) -> Signature:

@@ -1,7 +1,6 @@
 """Runs one task: picks its items, collects the model's answers and scores them."""
 
 import dataclasses
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -15,13 +14,13 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.results.record import Signature
 from lm_eval_ext.results.task_result import TaskResult
+from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.runner.client import ModelClient
+from lm_eval_ext.runner.driver import Account, Driver
 from lm_eval_ext.runner.generation import ConfiguredPrompt, GenerationConfig, configure
+from lm_eval_ext.runner.journal import Journal, RunJournal
 from lm_eval_ext.runner.judge.connection import check_judge
 from lm_eval_ext.runner.judge.review import review
-from lm_eval_ext.results.usage import Usage
-from lm_eval_ext.runner.driver import Account, Driver
-from lm_eval_ext.runner.journal import Journal, RunJournal
 from lm_eval_ext.runner.progress import ProgressBar
 from lm_eval_ext.runner.redaction import redact
 from lm_eval_ext.runner.scoring import score_task, sign
@@ -36,7 +35,14 @@ BRIEF_REPLY_TOKENS = 4
 
 
 class TaskRun:
-    def __init__(self, selected: SelectedTask, client: ModelClient, arguments: Mapping[str, Any], journal: RunJournal | None, seed: Any) -> None:
+    def __init__(
+        self,
+        selected: SelectedTask,
+        client: ModelClient,
+        arguments: Mapping[str, Any],
+        journal: RunJournal | None,
+        seed: Any,
+    ) -> None:
         definition = selected.definition
         self.selected, self.task, self.name, self.client = selected, selected.task, definition.name, client
         self.items = choose_items(self.name, self.task.items, arguments["limit"], arguments["samples"])
@@ -96,7 +102,9 @@ class TaskRun:
             conversations = ((answer(item, ready), open_account(item.id)) for item in self.items)
             driver.start_all(conversations, self.task.max_open_conversations, finish)
 
-        driver.start(self._relay(self.task.prepare(self.items, context), None, progress), open_account(None), start_items)
+        driver.start(
+            self._relay(self.task.prepare(self.items, context), None, progress), open_account(None), start_items
+        )
 
     def finish(self, answers: Sequence[Answer], journal: RunJournal) -> TaskResult:
         """Has the judge review the answers, if there is one, and returns them scored."""
@@ -193,5 +201,3 @@ def text_only_error(task_name: str) -> InputError:
         f"{task_name} shows images, and this model reads only text. Use gaudi_hf with a vision-language checkpoint, "
         "such as pretrained=HuggingFaceTB/SmolVLM-256M-Instruct."
     )
-
-

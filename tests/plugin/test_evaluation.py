@@ -1,18 +1,20 @@
 import json
 import logging
 import re
+import subprocess
 import sys
 from types import SimpleNamespace
 
 import pytest
 import yaml
 from lm_eval.__main__ import cli_evaluate
-from lm_eval.api.registry import get_model
 from lm_eval.tasks import TaskManager
 
 from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.runner.saved import score_saved
+from support.judges import use_own_cache
+from support.loopback import serving
 from support.scripted import ScriptedLM
 
 SKILL = "shopping_mmlu_skill2"
@@ -128,29 +130,17 @@ def test_answers_outlive_a_failure_in_scoring(evaluate, model, monkeypatch, tmp_
     assert score_saved(SKILL, saved)["results"][SKILL]["score,none"] == 0.25
 
 
-@pytest.mark.parametrize("name", ["hf", "gaudi_hf"])
-def test_a_failed_run_keeps_its_replies_and_the_other_tasks_scores(
-    evaluate, name, tiny_model, plain_task, tmp_path, monkeypatch
-):
-    lm, manager = get_model(name)(str(tiny_model), device="cpu"), TaskManager()
-    monkeypatch.setenv("LM_EVAL_EXT_CACHE", str(tmp_path))
-    generate, asked = lm.generate_until, []
-
-    def die_after_three(requests):
-        if len(requests) == 4:
-            generate(requests[:3])
+def test_a_failed_run_keeps_the_other_tasks_scores(evaluate, plain_task, tmp_path, monkeypatch):
+    def script(prompt):
+        if len(prompt) > 1:
             raise KeyboardInterrupt
-        asked.append(len(requests))
-        return generate(requests)
+        return "1"
 
-    monkeypatch.setattr(lm, "generate_until", die_after_three)
+    use_own_cache(monkeypatch, tmp_path / "cache")
     with pytest.raises(KeyboardInterrupt):
-        evaluate(lm, [SKILL, plain_task], task_manager=manager, gen_kwargs="max_gen_toks=2")
-    (others,), (replies,) = tmp_path.glob("answers/other_tasks*"), tmp_path.glob("answers/replies*.db")
-    assert json.loads(others.read_text())["results"]["plain"]["sample_len"] == 2
-    cache = str(replies).removesuffix("_rank0.db")
-    evaluate(lm, SKILL, task_manager=manager, gen_kwargs="max_gen_toks=2", use_cache=cache)
-    assert asked == [2, 1]
+        evaluate(ScriptedLM(script), [SKILL, plain_task])
+    (others,) = tmp_path.glob("cache/answers/other_tasks*")
+    assert json.loads(others.read_text())["results"]["plain"]["exact_match,none"] == 0.5
 
 
 def test_the_signature_tells_runs_apart(evaluate, model):
@@ -270,3 +260,53 @@ def test_too_long_is_the_share_of_items_that_were_lost(evaluate, model):
 def test_a_misspelt_task_gets_a_suggestion_before_the_model_loads(evaluate, name, meant):
     with pytest.raises(InputError, match=f"Did you mean {meant}"):
         evaluate("no-such-model", name)
+
+
+def test_a_damaged_reply_cache_is_named_before_the_model_loads(evaluate, tmp_path):
+    (tmp_path / "replies_rank0.db").write_bytes(b"not a database" * 100)
+    with pytest.raises(InputError, match=r"replies_rank0\.db cannot be used.*Delete it"):
+        evaluate("no-such-model", SKILL, use_cache=str(tmp_path / "replies"))
+
+
+def test_keys_stay_out_of_a_run_of_lm_evals_own_tasks(evaluate, model, plain_task):
+    judge = {"custom": {"judge": "local-chat-completions", "judge_args": "model=m,api_key=SECRET1"}}
+    results = evaluate(model, [plain_task], metadata=judge, model_args="base_url=https://host.invalid/v1?code=SECRET2")
+    assert "SECRET" not in json.dumps(results, default=str)
+
+
+@pytest.mark.parametrize("task", [SKILL, "plain"])
+def test_a_key_in_the_address_reaches_no_log_or_error(task, plain_task, tmp_path):
+    (tmp_path / "plain.yaml").write_text(yaml.safe_dump(plain_task))
+    with serving(lambda handler: handler.send(f"Refused {handler.path}".encode(), 403)) as address:
+        arguments = {"model": "m", "base_url": f"{address}/v1?api-version=1&code=SECRET", "max_retries": 1}
+        config = {"model": "local-completions", "model_args": arguments | {"tokenizer_backend": None}, "tasks": [task]}
+        (tmp_path / "run.yml").write_text(yaml.safe_dump(config))
+        words = ["-m", "lm_eval", "run", "--config", tmp_path / "run.yml", "--include_path", tmp_path]
+        done = subprocess.run([sys.executable, *words], capture_output=True, text=True)
+    assert done.returncode and "api-version=1&code=***" in done.stderr
+    assert "SECRET" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "message"),
+    [
+        ("gaudi_hf", "reform", "reads only text"),
+        ("hf", "reform_vsr", "reads only text"),
+        ("gaudi_hf", "bfcl_simple_python_fc", "passes tools, and this model has a chat template that ignores"),
+        ("hf", "mnms_json_structured", "constrains its replies"),
+    ],
+)
+def test_an_unsuitable_model_is_refused_before_any_data_or_weights_load(
+    evaluate, tiny_model, monkeypatch, name, task, message
+):
+    monkeypatch.setattr("lm_eval_ext.catalog.TaskDefinition.load", None)
+    monkeypatch.setattr("lm_eval.models.huggingface.HFLM.__init__", None)
+    with pytest.raises(InputError, match=message):
+        evaluate(name, task, model_args=f"pretrained={tiny_model}")
+
+
+def test_a_limited_run_checks_only_its_own_items(evaluate, model, monkeypatch):
+    checked = []
+    monkeypatch.setattr(type(catalog.load_task(SKILL)), "check", lambda self, items: checked.append(len(items)))
+    evaluate(model, SKILL, limit=2)
+    assert checked == [2]

@@ -26,6 +26,12 @@ _ABSENT = object()
 _WEIGHT_ARGUMENTS = ("model_path", "revision", "dtype", "quantization", "kv_cache_dtype")
 
 
+def decode_images(requests: Sequence[Request]) -> dict[str, Any]:
+    """Returns the requests' images by key. An image that several requests share is decoded once."""
+    images = {image.key: image for request in requests for image in request.images}
+    return {key: image.load() for key, image in images.items()}
+
+
 class BatchClock:
     """Times requests that a model reports in bursts, one burst for each batch that it has run."""
 
@@ -89,8 +95,7 @@ class Backend:
 
     def complete(self, requests: Sequence[Request], on_finish: OnFinish, more: MoreRequests = list) -> None:
         """Completes every request. This class sends them as one batch, and so never asks for `more`."""
-        images = {image.key: image for request in requests for image in request.images}
-        decoded = {key: image.load() for key, image in images.items()}
+        decoded = decode_images(requests)
         calls: dict[tuple[str, bool], dict[int, tuple[Any, ...]]] = defaultdict(dict)
         for index, request in enumerate(requests):
             visual = [decoded[image.key] for image in request.images]

@@ -1,13 +1,15 @@
 """The back end for `hf`, `hf-multimodal` and `gaudi_hf`, which sees the generated tokens as they are decoded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 from lm_eval_ext.models.eval_mode import eval_mode
-from lm_eval_ext.runner.backends.base import Backend, ReadCompletion
-from lm_eval_ext.runner.backends.request import Completion
+from lm_eval_ext.results.usage import Usage
+from lm_eval_ext.runner.backends.base import Backend, BatchClock, ReadCompletion, decode_images
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
 from lm_eval_ext.runner.chat import images
 
 
@@ -15,6 +17,7 @@ class TransformersBackend(Backend):
     def __init__(self, lm: Any) -> None:
         super().__init__(lm)
         self.spans_ranks |= self.describe()["world_size"] > 1 or (getattr(lm.model, "_tp_size", None) or 1) > 1
+        self.verifies_weights = hasattr(lm, "fingerprint")
 
     @property
     def name(self) -> str:
@@ -30,6 +33,41 @@ class TransformersBackend(Backend):
         described = [getattr(self.lm, name, None) for name in ("fingerprint", "revision", "peft", "delta")]
         described.append(getattr(self.lm.config, "quantization_config", None))
         return [*super().identity(), self.describe()["dtype"], *(v() if callable(v) else v for v in described)]
+
+    def complete(self, requests: Sequence[Request], on_finish: OnFinish, more: MoreRequests = list) -> None:
+        """`gaudi_hf` takes further requests into its running batch. Continuations are scored after the generating."""
+        if not hasattr(self.lm, "generate_stream"):
+            super().complete(requests, on_finish)
+            return
+        indices = count()
+        generating: list[int] = []
+        to_score: dict[int, Request] = {}
+
+        def arguments_of(batch: Sequence[Request]) -> Iterator[tuple[Any, ...]]:
+            decoded = decode_images([request for request in batch if request.continuation is None])
+            for request in batch:
+                index = next(indices)
+                if request.continuation is not None:
+                    to_score[index] = request
+                elif arguments := self._arguments(request, [decoded[image.key] for image in request.images]):
+                    arguments[1].update({} if request.seed is None else {"seed": request.seed})
+                    generating.append(index)
+                    yield arguments
+                else:
+                    on_finish(index, TOO_LONG)
+
+        def finish(position: int, result: Any) -> None:
+            tokens = result.prompt_tokens, result.cached_tokens, result.output_tokens
+            usage = Usage(*tokens, requests=1, seconds=round(clock.stop(), 4))
+            on_finish(generating[position], Completion(result.text, result.cut_off, usage=usage))
+            clock.resume()
+
+        clock = BatchClock()
+        if first := list(arguments_of(requests)):
+            with self._generating():
+                self.lm.generate_stream(first, finish, lambda: list(arguments_of(more())))
+        scored = list(to_score)
+        super().complete(list(to_score.values()), lambda position, completion: on_finish(scored[position], completion))
 
     def _new_token_limit(self, text: str, visual: list[Any], wanted: int) -> int:
         if self.lm.backend == "seq2seq":  # The reply does not share the prompt's context.

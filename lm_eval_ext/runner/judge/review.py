@@ -7,15 +7,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from lm_eval_ext.api import Answer, BenchmarkTask, Conversation, drive, together
+from lm_eval_ext.api import Answer, BenchmarkTask, Conversation
 from lm_eval_ext.logs import log
 from lm_eval_ext.models.distributed.launch import alone
 from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.journal import RunJournal
-from lm_eval_ext.runner.progress import ProgressBar
 from lm_eval_ext.runner.judge.connection import connect, guarded
 from lm_eval_ext.runner.judge.model import JudgeModel
-from lm_eval_ext.runner.reply_cache import ReplyCache
+from lm_eval_ext.runner.progress import ProgressBar
 from lm_eval_ext.sources.digests import digest
 
 
@@ -37,7 +36,12 @@ def review(
 
 
 def _reviewed(
-    task: BenchmarkTask[Any], items: Sequence[Any], answers: Sequence[Answer], model: JudgeModel, journal: RunJournal, tested: Any
+    task: BenchmarkTask[Any],
+    items: Sequence[Any],
+    answers: Sequence[Answer],
+    model: JudgeModel,
+    journal: RunJournal,
+    tested: Any,
 ) -> list[Answer]:
     """Only this function holds the loaded judge, so its memory is free again before the tested model is put back."""
     client = ModelClient(model.load(beside=tested), single_process=True)

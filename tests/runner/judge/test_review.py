@@ -11,10 +11,12 @@ import pytest
 import torch
 from click.testing import CliRunner
 from lm_eval.models.huggingface import HFLM
+from lm_eval.tasks import TaskManager
 
 from lm_eval_ext.api import Judge
 from lm_eval_ext.cli.main import main
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.results.writing import write_results
 from lm_eval_ext.runner.judge.model import JudgeModel
 from lm_eval_ext.runner.saved import score_saved
 from support.judges import chat_server, fenced, use_own_cache
@@ -67,13 +69,13 @@ def test_an_answer_beyond_the_judges_context_is_counted_and_not_cut(run, tiny_mo
     assert record(results)["details"]["errors"] == {"too_long_for_judge": 2}
 
 
-def test_the_two_models_take_turns_and_the_users_still_works(run, tiny_model, tmp_path, monkeypatch):
+def test_the_two_models_take_turns_and_the_users_still_works(run, tiny_model, journals, monkeypatch):
     tested = HFLM(str(tiny_model), device="cpu")
     weight, tokens = tested.model.lm_head.weight, torch.tensor([[5, 6, 7]])
     before, seen, load = tested.model(tokens).logits, {}, JudgeModel.load
 
     def watched(self, beside):
-        seen["saved"] = list(tmp_path.glob("answers/*"))
+        seen["saved"] = list(journals.glob("*/*"))
         seen["in memory"] = weight.untyped_storage().resizable()  # A mapped file's storage is not.
         judge = load(self, beside)
         seen["judge"] = weakref.ref(judge.model)
@@ -99,7 +101,7 @@ def test_a_server_is_asked_for_the_format_where_it_takes_one(run):
     assert None not in [review["rating"] for review in reviews(results)]
 
 
-def test_when_the_judge_fails_the_printed_command_rates_only_what_is_left(run, caplog, tmp_path):
+def test_when_the_judge_fails_the_printed_command_rates_only_what_is_left(run, caplog, journals):
     credit = [None] * 5
 
     def refuse(body, _):
@@ -108,11 +110,11 @@ def test_when_the_judge_fails_the_printed_command_rates_only_what_is_left(run, c
     with chat_server(refuse=refuse) as (judge, _):
         with pytest.raises(InputError, match=r"The judge .*out of credit"):
             run(judge, limit=None)
-        (journal,) = tmp_path.glob("journals-1/*")
-        journal.write_text(journal.read_text() + '\n{"half a li')
+        journal = max(journals.glob("*/*"), key=lambda path: path.name)
+        journal.write_text(journal.read_text() + '{"half a li')
         credit += [None] * 7
-        command = shlex.split(re.search(r"lm-eval-ext (score .*)", caplog.text)[1])
-        result = CliRunner().invoke(main, [*command, *(f"--option={name}={value}" for name, value in judge.items())])
+        command = shlex.split(re.search(r"LM_EVAL_EXT_RESUME=1 lm-eval-ext (score .*)", caplog.text)[1])
+        result = CliRunner().invoke(main, command, env={"LM_EVAL_EXT_RESUME": "1"})
     assert result.exit_code == 0, result.output
     assert f"{(1 + 11 * 0.2) / 12:.4f}" in result.output
     assert not journal.exists()
@@ -213,7 +215,7 @@ def test_under_a_launcher_the_first_rank_judges_alone(tiny_model, tmp_path, monk
     assert done.returncode == 0, done.stderr[-3000:]
     results = json.loads(next(Path(tmp_path, "run").rglob("results*.json")).read_text())
     assert results["lm_eval_ext"]["model"]["world_size"] == 2
-    assert reviews(results) == reviews(score_saved("custom_judge", tmp_path / "answers", options))
+    assert reviews(results) == reviews(score_saved("custom_judge", tmp_path / "run", options))
 
 
 def test_a_judge_under_the_home_folder_is_found(tiny_model, monkeypatch, tmp_path):
@@ -222,3 +224,35 @@ def test_a_judge_under_the_home_folder_is_found(tiny_model, monkeypatch, tmp_pat
     model = JudgeModel(Judge("hf", "pretrained=~/judge"))
     model.check()
     assert model.arguments["pretrained"] == str(tmp_path / "judge")
+
+
+def test_a_cache_that_cannot_be_written_does_not_end_a_judged_run(run, tiny_model, tmp_path, monkeypatch, caplog):
+    manager, blocked = TaskManager(), tmp_path / "file"
+    blocked.touch()  # Unlike a folder's permissions, a file in the way also stops root.
+    monkeypatch.setenv("LM_EVAL_EXT_CACHE", str(blocked / "cache"))
+    monkeypatch.setattr("lm_eval_ext.runner.journal.FOLDER", "journals")
+    results = run(
+        {"judge": str(tiny_model)},
+        HFLM(str(tiny_model), device="cpu"),
+        gen_kwargs="max_gen_toks=2",
+        task_manager=manager,
+    )
+    assert None not in [review["rating"] for review in reviews(results)]
+    assert caplog.text.count("cannot be kept for resuming") == 1
+
+
+def test_score_keeps_its_ratings_when_its_output_cannot_be_written(run, tmp_path, monkeypatch):
+    write_results(run({"judge": "local-chat-completions"}, predict_only=True), tmp_path / "answers.json")
+    (tmp_path / "file").touch()
+    with chat_server() as (judge, received):
+
+        def score(output):
+            words = ["score", "custom_judge", f"{tmp_path}/answers.json", "--output", str(tmp_path / output)]
+            words += [f"--option={name}={value}" for name, value in judge.items()]
+            return CliRunner().invoke(main, words, env={"LM_EVAL_EXT_RESUME": "1"})
+
+        assert (score("file/results.json").exit_code, received) == (2, [])
+        (tmp_path / "samples_custom_judge_results.jsonl").mkdir()
+        assert score("results.json").exit_code == 2
+        assert score("again.json").exit_code == 0
+    assert len(list(filter(is_rating, received))) == 2

@@ -1,5 +1,6 @@
 """Wraps the `lm_eval` command: it prepares `gaudi_hf` before torch is imported, and turns bad input into a message."""
 
+import dataclasses
 import io
 import logging
 import os
@@ -52,7 +53,8 @@ def from_cli(original: Callable[..., Any], config_class: type, args: Namespace) 
         _prepare_gaudi_hf(config)
     if config.model == "gaudi_hf" or _names_our_tasks(config.tasks):
         tune_gc()
-    print(without_keys(printed.getvalue(), keys_in(vars(config))), end="")
+    settings = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+    print(without_keys(printed.getvalue(), keys_in(settings)), end="")
     for name in ("model_args", "gen_kwargs"):
         if isinstance(getattr(config, name), dict):
             setattr(config, name, PrintableArguments(getattr(config, name)))

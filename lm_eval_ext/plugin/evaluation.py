@@ -154,8 +154,8 @@ def _manager_for_this_run(
 ) -> TaskManager:
     """Returns a copy of the manager whose tasks of the pack also get the options in `metadata`.
 
-    lm-eval ignores the `metadata` of a call that brings its own `task_manager`. What the copy loads is the one value that
-    lm-eval passes on to `evaluate` untouched, so it also carries the journal and the seeds there.
+    lm-eval ignores the `metadata` of a call that brings its own `task_manager`. What the copy loads reaches
+    `evaluate` untouched, so it also carries the journal and the seeds there.
     """
 
     def load(task_list: Any) -> Any:

@@ -43,8 +43,10 @@ def refuse_unsuitable_model(model: Any, model_args: Mapping[str, Any], tasks: Se
 def _takes_images(model_class: type, bases: set[str], model_args: Mapping[str, Any]) -> bool:
     if "EngineLM" not in bases:
         return bool(getattr(model_class, "MULTIMODAL", False))
+    from lm_eval_ext.models.vision.lm import _has_vision
+
     config = _load("AutoConfig", model_args.get("pretrained"), model_args)
-    return config is None or hasattr(config, "vision_config")
+    return config is None or (_has_vision(config) and model_args.get("vision") is not False)
 
 
 def _why_no_tools(model_args: Mapping[str, Any]) -> str | None:
@@ -71,7 +73,7 @@ def _load(auto_class: str, name: Any, model_args: Mapping[str, Any]) -> Any:
 
     passed = {"trust_remote_code": False} | {key: model_args[key] for key in _LOADING_ARGUMENTS if key in model_args}
     if "revision" in passed:
-        passed["revision"] = str(passed["revision"])  # type: ignore[assignment]
+        passed["revision"] = str(passed["revision"])
     try:
         return getattr(transformers, auto_class).from_pretrained(name or DEFAULT_MODEL, **passed)
     except Exception:

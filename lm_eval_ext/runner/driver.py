@@ -55,7 +55,9 @@ class Driver:
         on_done: Callable[[list[T]], None],
     ) -> None:
         """Adds conversations, of which at most `max_open` are under way at once. `on_done` gets their results."""
-        waiting, results, started = enumerate(conversations), {}, set()
+        waiting = enumerate(conversations)
+        results: dict[int, T] = {}
+        started: set[int] = set()
 
         def fill() -> None:
             while (max_open is None or len(started) < max_open) and (entry := next(waiting, None)):
@@ -163,4 +165,4 @@ class Driver:
             receive(completion)
 
         account.replayed = False
-        self._unsent.append((PendingRequest(request, journal and journal.name, key), keep))
+        self._unsent.append((PendingRequest(request, journal.name if journal else None, key), keep))

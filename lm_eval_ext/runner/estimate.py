@@ -87,6 +87,6 @@ def distinct_tokens(prompts: Iterable[bytes]) -> int:
     """Returns how many tokens a model with a prefix cache computes: each shared prefix counts once."""
     total, previous = 0, b""
     for prompt in sorted(prompts):
-        total += len(prompt) // _TOKEN_BYTES - len(os.path.commonprefix([previous, prompt])) // _TOKEN_BYTES
+        total += len(prompt) // _TOKEN_BYTES - len(os.path.commonprefix([previous, prompt])) // _TOKEN_BYTES  # noqa: RUF071
         previous = prompt
     return total

@@ -46,7 +46,7 @@ def keys_in(value: Any, secret: bool = False) -> set[str]:
         return {str(value).removeprefix("Bearer").strip()}
     found = _IN_TEXT.finditer(value) if isinstance(value, str) else ()
     keys = {match["argument"] or match["query"] or (match["user"] or "").rpartition(":")[2] for match in found}
-    return {spelling for key in keys for spelling in (key, unquote(key)) if key}
+    return {spelling for key in keys for spelling in (key, unquote(key)) if key not in ("", "true", "false")}
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:

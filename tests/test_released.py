@@ -46,7 +46,8 @@ def test_a_new_run_is_comparable_with_the_released_baseline(released, evaluate, 
 
 def test_a_released_reply_cache_answers_every_request(released, evaluate, tmp_path, monkeypatch):
     shutil.copyfile(released / "replies_rank0.db", tmp_path / "replies_rank0.db")
-    lm = get_model("gaudi_hf")(pretrained=MODEL, dtype="float32", device="cpu")
+    # The release tokenized as `AutoTokenizer` does, and replies to other tokens are rightly not served.
+    lm = get_model("gaudi_hf")(pretrained=MODEL, tokenizer=MODEL, dtype="float32", device="cpu")
     monkeypatch.setattr("lm_eval_ext.runner.distributor.RequestDistributor.complete", None)
     tasks = ["shopping_mmlu_skill1", "mnms_json"]
     results = evaluate(lm, tasks, limit=6, gen_kwargs="max_gen_toks=24", use_cache=str(tmp_path / "replies"))

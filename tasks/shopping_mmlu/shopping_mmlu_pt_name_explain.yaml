@@ -1,4 +1,4 @@
-include: _open_ended_yaml
+include: [_open_ended_yaml, _english_embedder_yaml]
 task: shopping_mmlu_pt_name_explain
 dataset_name: shopping_mmlu_pt_name_explain
 dataset_kwargs:

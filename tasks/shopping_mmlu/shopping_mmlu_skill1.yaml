@@ -1,4 +1,4 @@
-include: _skill_wise_yaml
+include: [_skill_wise_yaml, _english_embedder_yaml]
 task: shopping_mmlu_skill1
 dataset_name: shopping_mmlu_skill1
 dataset_kwargs:

@@ -1,4 +1,4 @@
-include: _task_wise_yaml
+include: [_task_wise_yaml, _english_embedder_yaml]
 task: shopping_mmlu_taskwise
 dataset_name: shopping_mmlu_taskwise
 metadata:

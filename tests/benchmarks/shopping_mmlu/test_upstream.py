@@ -11,7 +11,9 @@ from click.testing import CliRunner
 from lm_eval_ext import catalog
 from lm_eval_ext.benchmarks.shopping_mmlu import BENCHMARK, upstream
 from lm_eval_ext.cli.main import main
+from lm_eval_ext.metrics.embedding import ENGLISH
 from lm_eval_ext.sources.download import Pin
+from lm_eval_ext.sources.hub import model_folder
 from support.loopback import serving
 
 
@@ -51,3 +53,12 @@ def test_some_of_the_official_task_files_make_no_official_total(tmp_path, monkey
     assert official()
     shutil.rmtree(data / "ranking")
     assert not official()
+
+
+def test_the_download_sizes_are_those_of_the_files(request):
+    checkout = request.getfixturevalue("upstream")("shopping_mmlu")
+    sizes = {f"shopping_mmlu/{pin.path}": (checkout / pin.path).stat().st_size for pin in upstream.SCRIPTS}
+    sizes["shopping_mmlu/data.zip"] = 8_200_000
+    assert catalog.definition("shopping_mmlu_commonsense").metadata.downloads == sizes
+    sizes[ENGLISH.repository] = sum((model_folder(ENGLISH) / name).stat().st_size for name in ENGLISH.files)
+    assert catalog.definition("shopping_mmlu_skill1").metadata.downloads == sizes

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.processes import print_table, timed
 from lm_eval_ext.benchmarks.mnms import BENCHMARK
-from lm_eval_ext.benchmarks.mnms.data import read_requests, split_file
+from lm_eval_ext.benchmarks.mnms.data import read_split, split_file
 from lm_eval_ext.benchmarks.mnms.options import DEFAULT_SPLIT
 from lm_eval_ext.benchmarks.mnms.plans import as_program
 from lm_eval_ext.sources.files import write_text
@@ -34,7 +34,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[882, 8820])
     parser.add_argument("--upstream", type=Path, help="a checkout, to time its evaluator too (needs Levenshtein)")
     options = parser.parse_args(argv)
-    requests = read_requests(options.rows)
+    requests = read_split(options.rows).requests
     table = []
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as name:

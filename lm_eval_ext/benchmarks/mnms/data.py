@@ -13,6 +13,7 @@ from lm_eval_ext.metrics.plans.limits import MALFORMED, check_size
 from lm_eval_ext.metrics.plans.parsing import literal
 from lm_eval_ext.sources.ids import by_id
 from lm_eval_ext.sources.records import Row, read_json_rows
+from lm_eval_ext.sources.skipping import Skips
 from lm_eval_ext.sources.source import Source
 
 
@@ -23,6 +24,19 @@ class PlanningRequest:
     # The gold plan. It is empty if the user's file has none.
     plan: Sequence[Node] = ()
     alternatives: Sequence[Sequence[Node]] = ()
+
+
+@dataclass(frozen=True)
+class Split:
+    """The requests of one file."""
+
+    requests: list[PlanningRequest]
+    # The row of each request, by id.
+    rows: dict[str, Row]
+    # In an official file: why each unusable row or alternative plan was left out, and the ids that those rows have.
+    skipped: list[str]
+    skipped_alternatives: list[str]
+    skipped_ids: set[str]
 
 
 def split_file(source: Source, split: str) -> Path:
@@ -40,14 +54,36 @@ def split_file(source: Source, split: str) -> Path:
     raise InputError(f"{source.root} has no {path.name}. {remedy}")
 
 
-def read_requests(path: Path) -> list[PlanningRequest]:
-    rows = rows_by_id(path)
-    requests = [read_request(key, row) for key, row in rows.items()]
+def read_split(path: Path) -> Split:
+    is_official = official.is_official(path)
+    skips, alternative_skips = Skips(is_official), Skips(is_official)
+    requests = []
+    with skips.task():
+        rows = _official_rows(path, skips) if is_official else rows_by_id(path)
+        for key, row in rows.items():
+            with skips.record():
+                requests.append(_request(key, row, alternative_skips))
+        if not requests:
+            raise InputError(f"{path} has no rows that can be used.")
     if any(request.plan for request in requests):
-        for request in requests:
-            if not request.plan:
+        for request in (request for request in requests if not request.plan):
+            with skips.record():
                 raise rows[request.id].error("'plan_str' is missing or empty. Give a gold plan in all rows or in none.")
-    return requests
+        requests = [request for request in requests if request.plan]
+    kept = {request.id: rows[request.id] for request in requests}
+    return Split(requests, kept, skips.reasons, alternative_skips.reasons, rows.keys() - kept.keys())
+
+
+def _official_rows(path: Path, skips: Skips) -> dict[str, Row]:
+    """Returns the rows by id. Of two with the same id the later counts, as it does upstream."""
+    rows: dict[str, Row] = {}
+    for row in read_json_rows(path, strict=False):
+        with skips.record():
+            (key,) = by_id([row])
+            earlier, rows[key] = rows.get(key), row
+            if earlier:
+                raise earlier.error(f"the id '{key}' occurs again on line {row.line}.")
+    return rows
 
 
 def rows_by_id(path: Path) -> dict[str, Row]:
@@ -66,15 +102,23 @@ def id_order(key: str) -> tuple[int, str]:
     return len(key), key
 
 
-def read_request(key: str, row: Row) -> PlanningRequest:
-    # A row may lack its request, since saved plans can be scored against gold plans alone.
-    if not row.text("user_request").strip() and not row.get("plan_str"):
+def _request(key: str, row: Row, alternative_skips: Skips) -> PlanningRequest:
+    is_official = alternative_skips.official
+    # A user's row may lack its request, since saved plans can be scored against gold plans alone.
+    if not row.text("user_request").strip() and (is_official or not row.get("plan_str")):
         raise row.error("'user_request' is empty.")
-    alternatives = [_plan(row, "alt_plans_str", plan) for plan in _list(row, "alt_plans_str")]
-    return PlanningRequest(key, row.text("user_request"), gold_plan(row), alternatives)
+    # Upstream scores a gold step with an unknown tool like any other, except in tool-F1.
+    plan = _plan(row, "plan_str", _list(row, "plan_str")) if is_official else gold_plan(row)
+    alternatives = []
+    with alternative_skips.record():
+        for alternative in _list(row, "alt_plans_str"):
+            with alternative_skips.record():
+                alternatives.append(_plan(row, "alt_plans_str", alternative))
+    return PlanningRequest(key, row.text("user_request"), plan, alternatives)
 
 
 def gold_plan(row: Row) -> Sequence[Node]:
+    """Returns the gold plan in a row of a user's file."""
     plan = _plan(row, "plan_str", _list(row, "plan_str"))
     for node in plan:
         if node["name"] not in TOOLS:

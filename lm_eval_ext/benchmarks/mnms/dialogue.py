@@ -15,6 +15,8 @@ from lm_eval_ext.benchmarks.mnms.wording import PlanningWording
 END = "TERMINATE"
 # Feedback is cut to this length, so that one tool's output cannot fill the model's context.
 MAX_FEEDBACK_CHARS = 4000
+# Some servers and chat templates refuse an empty turn, so this stands for an empty reply in the history.
+NO_REPLY = "(no reply)"
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,11 @@ class Planner:
         prediction: Any = []
         stages, parsed = [], False
         for follow_ups in range(self.max_reply + 1):
-            reply = yield from ask(Prompt(opening + messages, stop=stop, constraint=self.constraint))
-            if reply.too_long:
+            history = [turn if turn["content"].strip() else {**turn, "content": NO_REPLY} for turn in messages]
+            reply = yield from ask(Prompt(opening + history, stop=stop, constraint=self.constraint))
+            if reply.refusal:
+                prediction, parsed = [], False
+            if reply.too_long or reply.refusal:
                 break
             messages.append({"role": "assistant", "content": reply.text})
             result, content = parse(self.wording, self.plan_format, reply.text)
@@ -61,6 +66,8 @@ class Planner:
             shown = replace(result, message=result.message[:MAX_FEEDBACK_CHARS])
             messages.append({"role": "user", "content": feedback(self.wording, self.plan_format, shown)})
         answer = {"prediction": prediction, "parsed": parsed, "feedback_types": stages, "messages": messages}
+        if reply.missing:
+            answer |= {"refusal": reply.refusal} if reply.refusal else {"unanswered": True}
         return answer | ({"outages": executor.outages} if executor and executor.outages else {})
 
     def _verify_and_execute(self, content: Any, executor: PlanExecutor | None) -> StageResult | None:

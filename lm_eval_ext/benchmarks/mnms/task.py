@@ -1,6 +1,7 @@
 """The m&ms tasks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from lm_eval_ext.api import (
     stratified_shuffle,
 )
 from lm_eval_ext.benchmarks.mnms import official
-from lm_eval_ext.benchmarks.mnms.data import PlanningRequest, read_requests, split_file
+from lm_eval_ext.benchmarks.mnms.data import PlanningRequest, read_split, split_file
 from lm_eval_ext.benchmarks.mnms.dialogue import Planner
 from lm_eval_ext.benchmarks.mnms.execution import sandbox
 from lm_eval_ext.benchmarks.mnms.execution.backend import ToolBackend
@@ -45,7 +46,10 @@ class PlanningTask(BenchmarkTask[PlanningRequest]):
         self.options: MnmsOptions = spec.options
         source, options = spec.source, self.options
         file = split_file(source, options.split)
-        self.items = stratified_shuffle(read_requests(file))
+        self.split = read_split(file)
+        self.items = stratified_shuffle(self.split.requests)
+        # An alternative that cannot be read moves the score only if alternatives count.
+        self.skipped = self.split.skipped + (self.split.skipped_alternatives if options.alternatives else [])
         wording = read_wording(source)
         self.provenance = Provenance(
             data=digest([[item.id, item.text, item.plan, item.alternatives] for item in self.items]),
@@ -79,9 +83,8 @@ class PlanningTask(BenchmarkTask[PlanningRequest]):
             sandbox.start()
         if self.real_tools is None:
             return
-        if self.spec.source.kind == "official" and not self.options.media_dir:
-            official.download_media(self.spec.source.root)
-        needed = sorted({name for item in self.items for name in gold_files(item)})
+        self._download_media([named_files(item) for item in items])
+        needed = sorted({name for item in items for name in gold_files(item)})
         if needed and not (self.media and any((self.media / name).is_file() for name in needed)):
             raise InputError(f"Real tools need the media files, such as {needed[0]}. Name their folder in media_dir.")
 
@@ -106,11 +109,20 @@ class PlanningTask(BenchmarkTask[PlanningRequest]):
         backends: dict[str, ToolBackend | None] = {SIMULATED: SimulatedTools(), REAL: self.real_tools}
         if self.real_tools:
             self.check(items)
+            self._download_media([answer["prediction"] for answer in answers])
         executors = {name: partial(self._execute, tools) for name, tools in backends.items() if tools}
-        return score_plans(items, answers, self.dataset.plan_format == "code", self.options.alternatives, executors)
+        scores = score_plans(items, answers, self.dataset.plan_format == "code", self.options.alternatives, executors)
+        unread = {"skipped_alternatives": self.split.skipped_alternatives} if self.split.skipped_alternatives else {}
+        return replace(scores, details={**scores.details, **unread})
 
     def read_answers(self, path: Path) -> SavedAnswers:
-        return SavedAnswers(read_predictions(path, self.spec.name, self.dataset))
+        answers = read_predictions(path, self.spec.name, self.dataset)
+        return SavedAnswers({key: answer for key, answer in answers.items() if key not in self.split.skipped_ids})
+
+    def _download_media(self, naming: object) -> None:
+        """Downloads the official media files whose names occur in the given value."""
+        if self.spec.source.kind == "official" and not self.options.media_dir:
+            official.download_media(self.spec.source.root, named_in=str(naming))
 
     def _executor(self, tools: ToolBackend, item: PlanningRequest, simulate_outages: bool = False) -> PlanExecutor:
         return PlanExecutor(tools, Media(self.media, named_files(item)), simulate_outages)

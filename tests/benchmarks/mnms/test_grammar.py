@@ -4,7 +4,7 @@ import random
 import pytest
 from llguidance import LLMatcher, LLTokenizer
 
-from lm_eval_ext.benchmarks.mnms.data import read_requests
+from lm_eval_ext.benchmarks.mnms.data import read_split
 from lm_eval_ext.benchmarks.mnms.grammar import plan_grammar
 from lm_eval_ext.benchmarks.mnms.verifier import faults
 from lm_eval_ext.metrics.plans.parsing import json_plan
@@ -24,7 +24,9 @@ def accepts(matcher, plan):
 
 
 def test_every_gold_plan_that_the_parser_can_read_is_allowed(matcher, golden):
-    plans = [item.plan for name in ("gold_small", "gold_skeletons") for item in read_requests(golden / f"{name}.jsonl")]
+    plans = [
+        item.plan for name in ("gold_small", "gold_skeletons") for item in read_split(golden / f"{name}.jsonl").requests
+    ]
     assert [
         plan for plan in plans if not accepts(matcher, plan) and "\\" not in json.dumps(plan, ensure_ascii=False)
     ] == []

@@ -67,6 +67,48 @@ def test_feedback_names_the_fault_and_the_history_grows():
     assert (len(prompts), answer["prediction"]) == (4, plans[1])
 
 
+def played(name, replies, **options):
+    """Returns the verdict and the prompts of the sample's request for one fact about a year."""
+    task = load_task(name, {"data_dir": "sample", **options})
+    item = next(item for item in task.items if item.id == "2")
+    answer, prompts = play(task.converse(item, RunContext()), replies)
+    return task.score([item], [answer], {}).verdicts[0], prompts
+
+
+STEP = json.dumps(nodes(("get year fact", {"year": "1869"}))[0])
+
+
+@pytest.mark.parametrize("name", ["mnms_json", "mnms_code", "mnms_step"])
+@pytest.mark.parametrize(
+    ("reply", "error"),
+    [(Reply(refusal="filtered"), "refused"), (Reply(too_long=True), "no answer"), (Reply(cut_off=True), "no answer")],
+)
+def test_a_missing_reply_is_wrong_and_says_why(name, reply, error):
+    verdict, _ = played(name, [reply])
+    assert (verdict.score, verdict.metrics["pass_rate_simulated"], verdict.parsed, verdict.error) == (
+        0,
+        0,
+        False,
+        error,
+    )
+
+
+def test_a_refusal_ends_a_dialogue_and_voids_its_plan():
+    verdict, prompts = played("mnms_step", [STEP, Reply(refusal="filtered")])
+    assert (verdict.score, verdict.error, verdict.reason, len(prompts)) == (0, "refused", "filtered", 2)
+
+
+def test_an_empty_reply_leaves_no_empty_turn_and_the_verdict_shows_the_dialogue():
+    verdict, prompts = played("mnms_step", [" ", STEP, "TERMINATE"])
+    assert [turn["content"] for turn in prompts[-1].content[2::2]] == ["(no reply)", STEP]
+    (turn,) = verdict.explanation.turns
+    assert (verdict.score, turn.user, turn.gold_calls) == (1, verdict.question, ["get_year_fact(year='1869')"])
+    feedback = [[message["content"]] for message in prompts[-1].content[3::2]]
+    assert [(step.text, step.results) for step in turn.steps] == list(
+        zip([" ", STEP, "TERMINATE"], [*feedback, []], strict=True)
+    )
+
+
 def test_alternatives_are_opt_in():
     scores = []
     for alternatives in (False, True):

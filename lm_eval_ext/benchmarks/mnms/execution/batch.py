@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lm_eval_ext.benchmarks.mnms.data import PlanningRequest, gold_plan, rows_by_id, written_id
+from lm_eval_ext.benchmarks.mnms import official
+from lm_eval_ext.benchmarks.mnms.data import PlanningRequest, gold_plan, read_split, rows_by_id, written_id
 from lm_eval_ext.benchmarks.mnms.execution.backend import ToolBackend
 from lm_eval_ext.benchmarks.mnms.execution.executor import PlanExecutor
 from lm_eval_ext.benchmarks.mnms.execution.folders import LOG, PLAIN_NAME, write_execution
@@ -14,6 +15,7 @@ from lm_eval_ext.benchmarks.mnms.execution.media import Media, named_files
 from lm_eval_ext.benchmarks.mnms.plans import PlanFormat, as_program
 from lm_eval_ext.benchmarks.mnms.predictions import holds_code, prediction
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.logs import log
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.files import Readable, write_text
 from lm_eval_ext.sources.records import Row, read_json_rows
@@ -36,7 +38,11 @@ def read_jobs(path: Path, plan_format: PlanFormat | None = None) -> list[PlanToR
 
     Without `plan_format`, the format is inferred from the plans.
     """
-    rows = rows_by_id(path)
+    split = read_split(path) if official.is_official(path) else None
+    for reason in split.skipped if split else ():
+        log.warning("Skipped: %s", reason)
+    rows = split.rows if split else rows_by_id(path)
+    requests = {request.id: request for request in split.requests} if split else {}
     predicted = any("prediction" in row for row in rows.values())
     if predicted:
         plans = {key: prediction(row) for key, row in rows.items()}
@@ -49,7 +55,7 @@ def read_jobs(path: Path, plan_format: PlanFormat | None = None) -> list[PlanToR
         if not PLAIN_NAME.fullmatch(key) or key.casefold() in seen:
             raise row.error(f"the id {key[:40]!r} cannot name a folder of its own. Use letters, digits, - and _.")
         seen.add(key.casefold())
-        request = PlanningRequest(key, str(row.get("user_request") or ""), gold_plan(row))
+        request = requests.get(key) or PlanningRequest(key, str(row.get("user_request") or ""), gold_plan(row))
         plan = plans[key] if predicted else _gold(row, request, plan_format)
         jobs.append(PlanToRun(key, plan, plan_format or "json", named_files(request)))
     return jobs
@@ -65,16 +71,16 @@ def execute_jobs(
     jobs: Sequence[PlanToRun], tools: ToolBackend, media: Path | None, folder: Path, tool_config: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
     """Runs the jobs, and yields each one's line of the log. A folder takes the results of only one `tool_config`."""
-    log = folder / LOG
+    log_file = folder / LOG
     digests = {job.id: digest([job.plan, job.plan_format, tool_config]) for job in jobs}
-    if not log.exists() and (taken := next((job.id for job in jobs if (folder / job.id).exists()), None)):
+    if not log_file.exists() and (taken := next((job.id for job in jobs if (folder / job.id).exists()), None)):
         raise InputError(f"{folder / taken} exists and was not written by this command. Choose another --to.")
     done = {key: line for key, line in read_log(folder).items() if line["res"] is not None}
     other_plans = any(line.get("plan") != digests[key] for key, line in done.items() if key in digests)
     if other_plans or any(line.get("tools") != tool_config["tools"] for line in done.values()):
         raise InputError(f"{folder} holds the results of other plans or tools. Choose another --to.")
-    write_text(log, "".join(json.dumps(line) + "\n" for line in done.values()))
-    with log.open("a", encoding="utf-8") as file:
+    write_text(log_file, "".join(json.dumps(line) + "\n" for line in done.values()))
+    with log_file.open("a", encoding="utf-8") as file:
         for job in jobs:
             if job.id not in done:
                 execution = PlanExecutor(tools, Media(media, job.files)).run(job.plan, job.plan_format)

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lm_eval_ext.api import Scores, Verdict
+from lm_eval_ext.api import Explanation, Scores, Step, Turn, Verdict
 from lm_eval_ext.benchmarks.mnms.data import PlanningRequest
 from lm_eval_ext.benchmarks.mnms.execution.executor import ExecutionResult
+from lm_eval_ext.benchmarks.mnms.plans import Node
 from lm_eval_ext.benchmarks.mnms.scoring.metrics import (
     Pair,
     as_percent,
@@ -19,6 +20,7 @@ from lm_eval_ext.benchmarks.mnms.scoring.metrics import (
 )
 from lm_eval_ext.logs import log
 from lm_eval_ext.metrics.plans.f1 import Counts, ratios
+from lm_eval_ext.metrics.plans.nodes import function_name
 
 SIMULATED, REAL = "pass_rate_simulated", "pass_rate"
 # These of upstream's 16 metrics are shown in the table. The results file has them all.
@@ -85,12 +87,33 @@ def _verdict(
         question=request.text,
         reply="\n\n".join(replies) if replies else plan if isinstance(plan, str) else _shown(plan),
         gold=_shown(pair[0].plan) if pair else None,
+        explanation=_dialogue(request, answer["messages"], pair[0].plan if pair else ()) if len(replies) > 1 else None,
     )
+
+
+def _dialogue(request: PlanningRequest, messages: Sequence[Mapping[str, str]], gold: Sequence[Node]) -> Explanation:
+    """Returns the request as one turn, in which each reply is a step and the feedback on it is that step's result."""
+    steps: list[Step] = []
+    for message in messages:
+        if message["role"] == "assistant":
+            steps.append(Step(message["content"]))
+        elif steps:
+            steps[-1].results.append(message["content"])
+    return Explanation(turns=[Turn(request.text, list(map(_call, gold)), steps)])
+
+
+def _call(node: Node) -> str:
+    arguments = ", ".join(f"{name}={value!r}" for name, value in node["args"].items())
+    return f"{function_name(node['name'])}({arguments})"
 
 
 def _failure(
     answer: Mapping[str, Any], pair: Pair | None, counts: Mapping[str, Counts], execution: ExecutionResult
 ) -> tuple[str | None, str | None]:
+    if refusal := answer.get("refusal"):
+        return "refused", refusal
+    if answer.get("unanswered") and (not answer["parsed"] or any(missed for _, _, missed in counts.values())):
+        return "no answer", "The last prompt did not fit the context, or its reply was cut off before any text."
     if not answer["parsed"]:
         return "unparsed", "No reply held a plan that could be parsed."
     missing = [tool for tool, (_, _, missed) in counts.items() if missed]

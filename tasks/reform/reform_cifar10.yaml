@@ -9,3 +9,5 @@ dataset_kwargs:
   wording: classify
 metadata:
   description: Choose the class of the object in a small image (CIFAR10)
+  downloads:
+    reform/CIFAR10/cifar10_test_10p.json: 3_330_000

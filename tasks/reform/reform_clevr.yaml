@@ -18,3 +18,5 @@ metadata:
     answer_options: The options to choose from
     answer: The index of the right option
     img: The image as base64. It replaces image where a record has both
+  downloads:
+    reform/CLEVR/clevr_core_multiple_choice.json: 175_000_000

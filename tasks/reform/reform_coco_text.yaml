@@ -9,3 +9,5 @@ dataset_kwargs:
   header: {version: '2.0', split: test}
 metadata:
   description: Read a word that was cut from an everyday photo (COCO-Text)
+  downloads:
+    reform/COCO_Text/cocotext_core_open_ended.json: 3_370_000

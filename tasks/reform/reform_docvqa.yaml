@@ -8,3 +8,5 @@ dataset_kwargs:
   header: {version: '1.0', split: val}
 metadata:
   description: Answer a question about a scanned document (DocVQA)
+  downloads:
+    reform/DocVQA/docvqa_val_10p.json: 463_000_000

@@ -12,3 +12,5 @@ generation_kwargs:
   max_gen_toks: 16
 metadata:
   description: Write a caption for a photo of people and their activities (Flickr30K)
+  downloads:
+    reform/Flickr30K/captions-sampled.json: 17_700_000

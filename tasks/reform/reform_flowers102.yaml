@@ -9,3 +9,5 @@ dataset_kwargs:
   wording: classify
 metadata:
   description: Choose the species of a flower (Flowers102)
+  downloads:
+    reform/Flowers102/flower102_val_1p.json: 46_200_000

@@ -16,3 +16,5 @@ metadata:
     question: The question, or a list of its phrasings
     answer_txt: The text to be read, whole or as a list of parts
     bbox: The box to draw, as x, y, width and height
+  downloads:
+    reform/COCO_Text/cocotext_gocr_core_open_ended.json: 69_900_000

@@ -16,3 +16,5 @@ metadata:
     question: The question, or a list of its phrasings
     answer_txt: The text to be read, whole or as a list of parts
     bbox: The box to draw, as x, y, width and height
+  downloads:
+    reform/TextOCR/textocr_gocr_core_open_ended.json: 107_000_000

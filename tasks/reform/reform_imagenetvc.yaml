@@ -10,3 +10,5 @@ dataset_kwargs:
   header: {version: '1.0', split: val}
 metadata:
   description: Choose the answer to a question of visual common sense (ImageNetVC)
+  downloads:
+    reform/ImageNetVC/imagenetvc_all_10p.json: 82_100_000

@@ -20,3 +20,5 @@ metadata:
     answer: The text of the right option
     claim: The claim, which is shown after the question
     text_evidence: The text evidence, which is shown after the question
+  downloads:
+    reform/MOCHEG/mocheg_test_10p.json: 60_200_000

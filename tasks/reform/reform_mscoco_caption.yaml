@@ -13,3 +13,5 @@ generation_kwargs:
 metadata:
   description: Write a caption for an everyday photo (MSCOCO)
   items: 500
+  downloads:
+    reform/MSCOCO/captions-sampled.json: 108_000_000

@@ -18,3 +18,5 @@ metadata:
     answer_options: The options to choose from
     answer: The index of the right option
     bbox: The box to draw, as x, y, width and height
+  downloads:
+    reform/MSCOCO/goi_core_multiple_choice.json: 76_800_000

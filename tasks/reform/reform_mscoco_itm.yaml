@@ -18,3 +18,5 @@ metadata:
     img: The image as base64, or its name in image_dir
     gt: The index of the right option
     anno: The text that the instruction asks about
+  downloads:
+    reform/MSCOCO/image-text-matching-object-sampled.json: 127_000_000

@@ -17,3 +17,5 @@ metadata:
     img: The image as base64, or its name in image_dir
     anno: The options to choose from
     gt: The index of the right option
+  downloads:
+    reform/MSCOCO/image-text-selection-object-sampled.json: 63_400_000

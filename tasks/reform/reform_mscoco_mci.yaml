@@ -10,3 +10,5 @@ dataset_kwargs:
   header: {version: '2.0', split: val2017}
 metadata:
   description: Choose the classes of object that a photo holds (MSCOCO-MCI)
+  downloads:
+    reform/MSCOCO/mci_core_multiple_choice.json: 81_400_000

@@ -18,3 +18,5 @@ metadata:
     answer_options: The options to choose from
     answer: The index of the right option
     bbox: The boxes to draw, each as x, y, width and height
+  downloads:
+    reform/MSCOCO/mos_core_multiple_choice.json: 55_400_000

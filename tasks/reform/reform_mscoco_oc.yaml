@@ -18,3 +18,5 @@ metadata:
     Question: The question, or a list of its phrasings
     Answer: The text of the right option
     choice: The answers that distractors are drawn from, in the pool file
+  downloads:
+    reform/MSCOCO/object-counting-all.json: 122_000_000

@@ -11,3 +11,5 @@ dataset_kwargs:
   image_name: 'COCO_val2014_{:0>12}.jpg'
 metadata:
   description: Choose the answer to a question that needs outside knowledge (OK-VQA)
+  downloads:
+    reform/OK-VQA/okvqa_val_10p.json: 113_000_000

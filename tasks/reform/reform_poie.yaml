@@ -9,3 +9,5 @@ dataset_kwargs:
   header: {version: '2.0', split: test}
 metadata:
   description: Extract a field from a product's nutrition label (POIE)
+  downloads:
+    reform/POIE/poie_core_open_ended.json: 89_200_000

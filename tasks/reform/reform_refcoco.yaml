@@ -20,3 +20,5 @@ metadata:
     options: The options to choose from
     gt: The index of the right option
     region: The boxes to draw, each as left, top, right and bottom
+  downloads:
+    reform/RefCOCO/referring-expression-selection-sampled.json: 52_700_000

@@ -12,3 +12,5 @@ generation_kwargs:
   max_gen_toks: 15
 metadata:
   description: Write a caption that uses the text in a photo (TextCaps)
+  downloads:
+    reform/TextCaps/captions-sampled.json: 120_000_000

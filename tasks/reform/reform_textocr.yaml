@@ -16,3 +16,5 @@ metadata:
     question: The question, or a list of its phrasings
     answer_txt: The text to be read, whole or as a list of parts
     bbox: The box to crop to, as x, y, width and height
+  downloads:
+    reform/TextOCR/textocr_core_open_ended.json: 105_000_000

@@ -9,3 +9,5 @@ dataset_kwargs:
   image_name: 'VisualDialog_val2018_{:0>12}.jpg'
 metadata:
   description: Choose the answer in each round of a dialogue about a photo (VisDial)
+  downloads:
+    reform/VisDial/Visdial_1.0_val_v1.2.json: 449_000_000

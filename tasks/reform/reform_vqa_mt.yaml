@@ -9,3 +9,5 @@ dataset_kwargs:
   image_name: 'COCO_val2014_{:0>12}.jpg'
 metadata:
   description: Choose the answers to several questions about one photo, turn by turn (VQA-MT)
+  downloads:
+    reform/VisDial/VQA_MultiTurn_v1.0.json: 204_000_000

@@ -11,3 +11,5 @@ dataset_kwargs:
   option_suffix: .
 metadata:
   description: Choose the spatial relation between two objects in a photo (VSR)
+  downloads:
+    reform/VSR/vsr_core_multiple_choice.json: 23_400_000

@@ -9,3 +9,5 @@ dataset_kwargs:
   header: {version: '2.0', split: test}
 metadata:
   description: Read artistic lettering (WordArt)
+  downloads:
+    reform/WordArt/wordart_core_open_ended.json: 37_500_000

@@ -25,6 +25,10 @@ class VariantAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
     gold: int | None = None
     round: int = 0
     varies: Variation | None = None
+    # The server's reason, if it refused the request.
+    refusal: str = ""
+    # The question as one of upstream's output files words it. A run's own wording is built again from its options.
+    question: str = ""
 
     def __post_init__(self) -> None:
         if self.gold is not None and not 0 <= self.gold < len(self.options):

@@ -55,6 +55,11 @@ def is_official(source: Source, sha256: Mapping[str, str]) -> bool:
     return source.kind == "official" or sha256.items() <= _fetched(source.root).items()
 
 
+def is_clone(path: Path) -> bool:
+    """Whether a file lies in a copy of the Hub's repository. Its records are upstream's, without a receipt."""
+    return REPOSITORY.partition("/")[2] in path.parts
+
+
 def _fetched(folder: Path) -> dict[str, str]:
     if not (folder / RECEIPT).is_file():
         return {}

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lm_eval_ext.benchmarks.reform.datasets import Boxes, Dataset
-from lm_eval_ext.benchmarks.reform.file_index import ImageSpan
+from lm_eval_ext.benchmarks.reform.file_index import FileIndex, ImageSpan
 from lm_eval_ext.benchmarks.reform.images import Box, EmbeddedImage, ImageFile, ItemImage
 from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
-from lm_eval_ext.benchmarks.reform.records import DataFile, DataRecord, read_data_file
+from lm_eval_ext.benchmarks.reform.records import DataFile, DataRecord
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.skipping import Skips
 
 DISTRACTORS = 3
 YES_NO = ("yes", "no")
@@ -27,35 +28,41 @@ class DatasetContents:
     pool: tuple[str, ...]
     # The instructions in the file's header. Most files have none.
     instructions: tuple[str, ...]
-    # The hash of each file, by its name in `Dataset.files`.
-    sha256: dict[str, str]
 
 
 def load(
-    dataset: Dataset, paths: Mapping[str, Path], image_dir: Path | None, capitalize: bool = False
+    dataset: Dataset,
+    paths: Mapping[str, Path],
+    indexes: Mapping[str, FileIndex],
+    image_dir: Path | None,
+    capitalize: bool,
+    skips: Skips,
 ) -> DatasetContents:
-    files = {name: read_data_file(path) for name, path in paths.items()}
+    """Returns the items. `paths` and `indexes` have the names in `Dataset.files` as their keys."""
+    files = {name: DataFile.parse(path, indexes[name], skips.official) for name, path in paths.items()}
     main = files[dataset.file]
     header = main.wrapper("data") or DataRecord(main.path, 1, {})
     _check_header(header, dataset)
     pool = _pool(files[dataset.pool]) if dataset.pool else ()
-    records, questions_of = _records(dataset, files, str.capitalize if capitalize else str)
+    records, questions_of = _records(dataset, files, str.capitalize if capitalize else str, skips)
     if not records:
         kind = f" of the type '{dataset.question_type}'" if dataset.question_type else ""
         raise InputError(f"{main.path} holds no questions{kind}.")
     items, asked = [], 0
     seen: Counter[str] = Counter()
     for position, record in enumerate(records, dataset.first_id):
-        record.expect(_expected(dataset, record))
-        name = record.string(dataset.fields["id"]) if "id" in dataset.fields else str(position)
-        seen[name] += 1
-        # Upstream does not need its ids to be unique, so a repeated id is another item and not an error.
-        name += f"~{seen[name]}" if seen[name] > 1 else ""
-        questions = questions_of(record, name)
-        items.append(ReformItem(name, questions, asked, _image(dataset, record, main, image_dir or main.path.parent)))
-        asked += len(questions)
+        with skips.record():
+            record.expect(_expected(dataset, record))
+            name = record.string(dataset.fields["id"]) if "id" in dataset.fields else str(position)
+            seen[name] += 1
+            # Upstream does not need its ids to be unique, so a repeated id is another item and not an error.
+            name += f"~{seen[name]}" if seen[name] > 1 else ""
+            questions = questions_of(record, name)
+            image = _image(dataset, record, main, image_dir or main.path.parent)
+            items.append(ReformItem(name, questions, asked, image))
+            asked += len(questions)
     instructions = header.strings("instructs")[:5] if "instructs" in header else ()
-    return DatasetContents(items, pool, instructions, {name: file.file_index.sha256 for name, file in files.items()})
+    return DatasetContents(items, pool, instructions)
 
 
 def _check_header(header: DataRecord, dataset: Dataset) -> None:
@@ -93,7 +100,7 @@ def _expected(dataset: Dataset, record: DataRecord) -> list[str]:
 
 
 def _records(
-    dataset: Dataset, files: Mapping[str, DataFile], cased: Callable[[str], str]
+    dataset: Dataset, files: Mapping[str, DataFile], cased: Callable[[str], str], skips: Skips
 ) -> tuple[Sequence[DataRecord], Callable[[DataRecord, str], tuple[ReformQuestion, ...]]]:
     """Returns the records, and a function that gives the questions of a record from the record and its id."""
     main = files[dataset.file]
@@ -104,26 +111,26 @@ def _records(
         answers = [cased(text) for text in data.strings("answers")]
         return data.children("dialogs", "dialogue"), lambda record, name: _rounds(record, name, questions, answers)
     if dataset.annotations:
-        records, golds = _annotated(dataset, main, files[dataset.annotations])
+        records, golds = _annotated(dataset, main, files[dataset.annotations], skips)
         return records, lambda record, name: (_tdiuc_question(record, name, golds),)
     return main.records("data"), lambda record, name: (_question(dataset, record, name),)
 
 
 def _annotated(
-    dataset: Dataset, main: DataFile, annotations: DataFile
+    dataset: Dataset, main: DataFile, annotations: DataFile, skips: Skips
 ) -> tuple[list[DataRecord], dict[str, DataRecord]]:
     notes = {}
     for note in annotations.records("annotations"):
-        note.expect(["question_id", "question_type", "answers"])
-        notes[note.string("question_id")] = note
+        with skips.record():
+            notes[note.string("question_id")] = note
     kept = []
     for record in main.records("questions"):
-        record.expect(dataset.fields.values())
-        name = record.string("question_id")
-        if name not in notes:
-            raise record.error(f"question {name} has no annotation in {annotations.path}.")
-        if notes[name].string("question_type") == dataset.question_type:
-            kept.append((len(name), name, record))
+        with skips.record():
+            name = record.string("question_id")
+            if name not in notes:
+                raise record.error(f"question {name} has no annotation in {annotations.path}.")
+            if notes[name].string("question_type") == dataset.question_type:
+                kept.append((len(name), name, record))
     records = [record for _, _, record in sorted(kept, key=lambda entry: entry[:2])]
     # The Hub's files are already the sample that upstream takes of the raw ones.
     return records[:: dataset.raw_stride if main.wrapper("questions") else 1], notes
@@ -143,6 +150,8 @@ def _question(dataset: Dataset, record: DataRecord, name: str) -> ReformQuestion
         stored = dataset.options or record.strings(fields["options"])
         gold = record.pick(fields["answer"], stored) if dataset.answer_is_index else record.string(fields["answer"])
         gold, *ended = (text.removesuffix(dataset.option_suffix) + dataset.option_suffix for text in (gold, *stored))
+        if record.official and gold not in ended:
+            ended.append(gold)  # Upstream adds the gold to the options as it shuffles them.
         golds, options = (gold,), _with_one_gold(record, ended, gold)
     else:
         golds = (record.string(fields["answer"]),) if dataset.pool else record.strings(fields["answer"])
@@ -191,6 +200,8 @@ def _image(dataset: Dataset, record: DataRecord, file: DataFile, folder: Path) -
     else:
         name = record.string(field)
         stored = ImageFile(folder, name if "." in name else dataset.image_name.format(name))
+        if record.official:
+            stored.locate()
     if dataset.boxes is None:
         return ItemImage(stored)
     return ItemImage(stored, _boxes(record, dataset.boxes), None if dataset.boxes.crop else dataset.boxes.thickness)

@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from lm_eval_ext.benchmarks.reform.answers import VariantAnswer
 from lm_eval_ext.benchmarks.reform.datasets import Dataset, Method, all_datasets
 from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
@@ -73,7 +75,7 @@ def read_output(dataset: Dataset, path: Path) -> list[tuple[ReformItem, list[Var
             name = f"{name}~{number}"  # Another question under the same id.
             question = replace(question, id=name)
         questions[name].setdefault(answer.round, question)
-        answers[name].append(answer)
+        answers[name].append(msgspec.structs.replace(answer, question="".join(question.phrasings)))
     disputed = sum(len(known) > 1 for known in golds.values())
     if disputed and dataset.has_options:
         log.warning(

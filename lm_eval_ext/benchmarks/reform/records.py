@@ -22,6 +22,8 @@ LFS_POINTER = "version https://git-lfs"
 class DataRecord(Row):
     # The record's position for error messages, such as `record 3, round 2`. Most files are a single line.
     where: str = ""
+    # The record is upstream's, whose loaders print any value as text.
+    official: bool = False
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, {self.where or f'line {self.line}'}: {problem}")
@@ -49,11 +51,16 @@ class DataRecord(Row):
         values = self[name]
         if values == []:
             raise self.error(f"'{name}' is an empty list.")
-        return tuple([self._as_text(name, value) for value in (values if isinstance(values, list) else [values])])
+        if not isinstance(values, list):
+            return (self._as_text(name, values),)
+        # A data frame reads the option "None" as a missing value, which upstream prints as "None" again.
+        return tuple(["None" if value is None and self.official else self._as_text(name, value) for value in values])
 
     def _as_text(self, name: str, value: Any) -> str:
         if isinstance(value, str):
             return value
+        if isinstance(value, bool) and self.official:
+            return str(value)
         if type(value) is int or (type(value) is float and math.isfinite(value)):
             # Data frames write whole numbers with a point.
             return str(value).removesuffix(".0")
@@ -69,14 +76,14 @@ class DataRecord(Row):
         return table[index]
 
     def child(self, name: str) -> "DataRecord":
-        return DataRecord(self.path, self.line, self.typed(name, dict, "an object"), self.where)
+        return DataRecord(self.path, self.line, self.typed(name, dict, "an object"), self.where, self.official)
 
     def children(self, name: str, noun: str) -> list["DataRecord"]:
         within = f"{self.where}, " if self.where else ""
         objects = self.typed(name, list[dict], "a list of objects")
         check_row_count(len(objects), self.path)
         return [
-            DataRecord(self.path, self.line, fields, f"{within}{noun} {number}")
+            DataRecord(self.path, self.line, fields, f"{within}{noun} {number}", self.official)
             for number, fields in enumerate(objects, 1)
         ]
 
@@ -88,6 +95,20 @@ class DataFile:
     # The objects of an array or of JSON Lines, or the one object that the file is.
     rows: list[DataRecord]
 
+    @classmethod
+    def parse(cls, path: Path, file_index: FileIndex, official: bool = False) -> "DataFile":
+        if file_index.text.startswith(LFS_POINTER):
+            raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` in that folder.")
+        rows = json_rows(file_index.text, path, strict=not official)
+        if not rows:
+            raise InputError(f"{path} holds no records.")
+        several = len(rows) > 1
+        records = [
+            DataRecord(path, row.line, row.fields, f"line {row.line}, record {number}" if several else "", official)
+            for number, row in enumerate(rows, 1)
+        ]
+        return cls(path, file_index, records)
+
     def wrapper(self, key: str) -> DataRecord | None:
         """Returns the file's one object if that holds the records under `key`, and otherwise None."""
         return self.rows[0] if len(self.rows) == 1 and isinstance(self.rows[0].get(key), list | dict) else None
@@ -98,15 +119,4 @@ class DataFile:
 
 
 def read_data_file(path: Path) -> DataFile:
-    file_index = read_file_index(path)
-    if file_index.text.startswith(LFS_POINTER):
-        raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` in that folder.")
-    rows = json_rows(file_index.text, path)
-    if not rows:
-        raise InputError(f"{path} holds no records.")
-    several = len(rows) > 1
-    records = [
-        DataRecord(path, row.line, row.fields, f"line {row.line}, record {number}" if several else "")
-        for number, row in enumerate(rows, 1)
-    ]
-    return DataFile(path, file_index, records)
+    return DataFile.parse(path, read_file_index(path))

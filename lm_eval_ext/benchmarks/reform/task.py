@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -28,6 +27,7 @@ from lm_eval_ext.api import (
 from lm_eval_ext.benchmarks.reform import folder
 from lm_eval_ext.benchmarks.reform.answers import VariantAnswer, as_answer, from_answer, vote
 from lm_eval_ext.benchmarks.reform.datasets import Dataset
+from lm_eval_ext.benchmarks.reform.file_index import read_file_index
 from lm_eval_ext.benchmarks.reform.images import EmbeddedImage, ImageFile, count_pixels
 from lm_eval_ext.benchmarks.reform.items import ReformItem
 from lm_eval_ext.benchmarks.reform.loader import load
@@ -40,8 +40,10 @@ from lm_eval_ext.benchmarks.reform.wording import official
 from lm_eval_ext.benchmarks.reform.wording.dataset_wording import DatasetWording
 from lm_eval_ext.benchmarks.reform.wording.own import own_wording
 from lm_eval_ext.errors import InputError, Unavailable
+from lm_eval_ext.results.reload import FOLDERS
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.download import download
+from lm_eval_ext.sources.skipping import Skips
 from lm_eval_ext.sources.source import Source
 
 # Each open conversation holds a decoded image, at four bytes a pixel.
@@ -59,7 +61,11 @@ class ReformTask(BenchmarkTask[ReformItem]):
 
     def score(self, items: Sequence[ReformItem], answers: Sequence[Answer], settings: Settings) -> Scores:
         decoded = [from_answer(answer, item.id) for item, answer in zip(items, answers, strict=True)]
-        return score(self.dataset, items, decoded, self.options.meteor)
+        return score(self.dataset, items, decoded, self.options.meteor, self._question_text)
+
+    def _question_text(self, item: ReformItem, round: int, number: int) -> str:
+        """Returns the question as the variant of that number worded it, where the answer does not say."""
+        return ""
 
 
 class RecordedTask(ReformTask):
@@ -93,33 +99,46 @@ class LiveTask(ReformTask):
         image_dir = options.image_dir.get(dataset.id) if isinstance(options.image_dir, dict) else options.image_dir
         paths = folder.data_paths(dataset, source)
         wording, official_wording = _dataset_wording(dataset, source, options)
-        contents = load(dataset, paths, Path(image_dir).expanduser() if image_dir else None, options.capitalize)
+        given = {"image_dir": image_dir, "wording_dir": options.wording_dir}
+        self._folders = {name: Path(path).expanduser().resolve() for name, path in given.items() if path}
+        with Skips(source.kind == "official").task():
+            indexes = {name: read_file_index(path) for name, path in paths.items()}
+        official_data = folder.is_official(source, {name: index.sha256 for name, index in indexes.items()})
+        skips = Skips(official_data or folder.is_clone(paths[dataset.file]))
+        with skips.task():
+            contents = load(dataset, paths, indexes, self._folders.get("image_dir"), options.capitalize, skips)
         if official_wording and not wording.instructions and contents.instructions:
             wording = dataclasses.replace(wording, instructions=contents.instructions)
         elif not wording.instructions:
             wording, official_wording = own_wording(dataset), False
         self.builder = VariantBuilder(dataset, options, wording, contents.pool)
-        self.items = stratified_shuffle(contents.items)
+        with skips.task():
+            self.items = stratified_shuffle(self._askable(contents.items, paths[dataset.file], skips))
+        self.skipped = skips.reasons
+        self._file_pixels: dict[ImageFile, int] = {}
         self.provenance = Provenance(
             digest([contents.pool, *map(_identity, contents.items)]),
             digest(dataclasses.astuple(wording)),
-            folder.is_official(source, contents.sha256),
+            official_data,
             official_wording,
         )
-        self._check_option_counts(paths[dataset.file])
 
-    def _check_option_counts(self, path: Path) -> None:
-        limit = (
-            len(OPTION_LABELS.get(self.options.marks, OPTION_LABELS["upper"]))
-            if self.builder.shows_options
-            else math.inf
-        )
-        for question in (question for item in self.items for question in item.questions):
-            if len(question.options) > limit:
-                raise InputError(
-                    f"{path}: question {question.id} has {len(question.options)} options, but `marks: "
-                    f"{self.options.marks}` can label only {limit}. Use letters, or the task's _likelihood form."
-                )
+    def _askable(self, items: Sequence[ReformItem], path: Path, skips: Skips) -> list[ReformItem]:
+        """Returns the items whose options can all be given a label."""
+        marks = self.options.marks
+        limit = len(OPTION_LABELS.get(marks, OPTION_LABELS["upper"])) if self.builder.shows_options else math.inf
+        askable = []
+        for item in items:
+            with skips.record():
+                if question := next((each for each in item.questions if len(each.options) > limit), None):
+                    raise InputError(
+                        f"{path}: question {question.id} has {len(question.options)} options, but `marks: "
+                        f"{marks}` can label only {limit}. Use letters, or the task's _likelihood form."
+                    )
+                askable.append(item)
+        if not askable:
+            raise InputError(f"{path} holds no questions that can be asked.")
+        return askable
 
     def settings(self, context: RunContext | None) -> Settings:
         """Returns the options that have an effect on this dataset."""
@@ -140,22 +159,31 @@ class LiveTask(ReformTask):
     def check(self, items: Sequence[ReformItem]) -> None:
         if self.options.meteor and self.dataset.shape == "caption":
             require_meteor()
-        _ = self._mean_pixels  # Measuring the images raises an error for any that cannot be read.
+        for stored in _stored_images(items):
+            if isinstance(stored, ImageFile) and stored not in self._file_pixels:
+                self._file_pixels[stored] = _pixels(stored)
 
     @property
     def max_open_conversations(self) -> int:
-        return max(min(int(MAX_OPEN_PIXELS / self._mean_pixels), MAX_OPEN_CONVERSATIONS), 1)
+        """This goes by the images whose size is known: those in the data file, and the files that `check` has read."""
+        embedded = (stored.pixels for stored in _stored_images(self.items) if isinstance(stored, EmbeddedImage))
+        mean_pixels = fmean([*embedded, *self._file_pixels.values()] or [1])
+        return max(min(int(MAX_OPEN_PIXELS / mean_pixels), MAX_OPEN_CONVERSATIONS), 1)
 
-    @cached_property
-    def _mean_pixels(self) -> float:
-        return fmean(map(_pixels, dict.fromkeys(item.image.stored for item in self.items if item.image)))
+    def score(self, items: Sequence[ReformItem], answers: Sequence[Answer], settings: Settings) -> Scores:
+        scores = super().score(items, answers, settings)
+        folders = {FOLDERS: {name: str(path) for name, path in self._folders.items()}} if self._folders else {}
+        return dataclasses.replace(scores, details={**scores.details, **folders})
+
+    def _question_text(self, item: ReformItem, round: int, number: int) -> str:
+        return self.builder.wording_of(item, round, number)[1]
 
     def check_model(self, items: Sequence[ReformItem], context: RunContext) -> None:
         if self.dataset.method == "likelihood" and context.chat_api:
             raise Unavailable("A chat API gives no likelihoods. Use the task without _likelihood, or gaudi_hf.")
 
     def image(self, item: ReformItem) -> Image | None:
-        # A saved run does not record its image_dir, so the file may be out of reach.
+        # The image_dir of a saved run may be on another machine.
         with suppress(InputError):
             return item.image.for_prompt() if item.image else None
         return None
@@ -170,7 +198,9 @@ class LiveTask(ReformTask):
             variants = [variant for round in wave for variant in self.variants(item, round, answers)]
             replies = yield [self._prompt(variant, images, gap) for variant in variants]
             answers += [
-                VariantAnswer(self._prediction(reply), variant.options, variant.gold, variant.round, variant.varies)
+                VariantAnswer(
+                    self._prediction(reply), variant.options, variant.gold, variant.round, variant.varies, reply.refusal
+                )
                 for variant, reply in zip(variants, replies, strict=True)
             ]
         return as_answer(answers)
@@ -221,10 +251,12 @@ def _dataset_wording(dataset: Dataset, source: Source, options: ReformOptions) -
     return official.read_script(path, dataset, dataset.method, options.capitalize), True
 
 
-def _pixels(stored: EmbeddedImage | ImageFile) -> int:
-    """Returns the image's number of pixels. An embedded image was measured when its file was indexed."""
-    if isinstance(stored, EmbeddedImage):
-        return stored.pixels
+def _stored_images(items: Sequence[ReformItem]) -> list[EmbeddedImage | ImageFile]:
+    return list(dict.fromkeys(item.image.stored for item in items if item.image))
+
+
+def _pixels(stored: ImageFile) -> int:
+    """Returns the image's number of pixels, or raises `InputError` if it cannot be read."""
     if isinstance(found := count_pixels(stored.read()), str):
         raise InputError(f"{stored.locate()} is not an image that can be read: {found}.")
     return found

@@ -18,6 +18,8 @@ from lm_eval_ext.benchmarks.reform.wording.dataset_wording import DatasetWording
 OPTION_LABELS = {"upper": string.ascii_uppercase, "lower": string.ascii_lowercase, "number": string.digits[1:]}
 ANSWER_PREFIX = "The answer is"
 DEFAULT_COPIES = 5
+# Some servers and chat templates refuse an empty turn, so this stands for an earlier round's missing answer.
+NO_ANSWER = "(no answer)"
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,21 @@ class VariantBuilder:
             for number in range(n)
         ]
 
+    def wording_of(self, item: ReformItem, round: int, number: int, rotate: bool = False) -> tuple[str, str]:
+        """Returns the instruction and the question of a variant. `rotate` overrides `rotate_instructions`."""
+        question = item.questions[round]
+        if rotate or self.options.rotate_instructions or self.dataset.shape == "caption":
+            turn = number
+        else:
+            turn = item.number + round
+        if self.dataset.shape == "caption" and self.count == 1:
+            turn = self._random(question, "instruction", 0).randrange(len(self.wording.instructions))
+        instruction = self.wording.instructions[turn % len(self.wording.instructions)]
+        if self.dataset.instruction_is_question:
+            return "", instruction.replace("{}", question.slot)
+        phrasings = question.phrasings or (self.wording.question,)
+        return instruction, phrasings[turn % len(phrasings)] + question.appended
+
     def _variant(
         self, item: ReformItem, round: int, history: tuple[str, ...], number: int, varies: Variation | None
     ) -> Variant:
@@ -102,18 +119,7 @@ class VariantBuilder:
             """Returns the number that seeds this variation. One that is held fixed is drawn as in the first variant."""
             return number if varies in (None, variation) else 0
 
-        if varies == "instruction" or (self.options.rotate_instructions or self.dataset.shape == "caption"):
-            turn = draw("instruction")
-        else:
-            turn = item.number + round
-        if self.dataset.shape == "caption" and self.count == 1:
-            turn = self._random(question, "instruction", 0).randrange(len(self.wording.instructions))
-        instruction = self.wording.instructions[turn % len(self.wording.instructions)]
-        if self.dataset.instruction_is_question:
-            instruction, text = "", instruction.replace("{}", question.slot)
-        else:
-            phrasings = question.phrasings or (self.wording.question,)
-            text = phrasings[turn % len(phrasings)] + question.appended
+        instruction, text = self.wording_of(item, round, draw("instruction"), varies == "instruction")
         if not self.dataset.has_options:
             return Variant(text, instruction, history, prefill=self.prefix, varies=varies)
 
@@ -149,7 +155,8 @@ class VariantBuilder:
             labels = self._labels(earlier, self.options.marks, len(earlier.options), 0)
             if labels and answer in earlier.options:
                 answer = f"({labels[earlier.options.index(answer)]}) {answer}"
-            turns += [with_options(earlier.phrasings[0], earlier.options, labels), self._prefixed(answer)]
+            said = self._prefixed(answer)
+            turns += [with_options(earlier.phrasings[0], earlier.options, labels), said if said.strip() else NO_ANSWER]
         return tuple(turns)
 
     def _prefixed(self, answer: str) -> str:

@@ -25,6 +25,13 @@ def test_the_declarations_agree_with_the_catalog(shared):
         dataset = all_datasets()[entry["id"]]
         assert sorted(f"huggingface_data/{name}" for name in dataset.files) == sorted(entry["files"].values())
         assert (dataset.formulation, dataset.header) == (entry["formulation"], entry["header"])
+        # FUNSD's file was revised after its size was listed.
+        megabytes = (dataset.id != "funsd" and entry["size"]["megabytes"]) or {}
+        sizes = {
+            entry["files"][role].replace("huggingface_data", "reform"): round(1e6 * n) for role, n in megabytes.items()
+        }
+        for suffix in ("", "_likelihood")[: len(entry["methods"])]:
+            assert catalog.definition(f"reform_{dataset.id}{suffix}").metadata.downloads == sizes
         assert load_task(dataset.id).builder.count == entry["duplication"]
         for method, suffix in ("generation", ""), ("likelihood", "_likelihood"):
             group = catalog.leaves(f"reform_{entry['dimension'].lower()}{suffix}")
@@ -234,3 +241,21 @@ def test_a_changed_file_is_read_again_and_never_shown_under_its_old_index(folder
     assert in_file_order(load_task("docvqa", folder))[0].questions[0].gold == ("a longer answer",)
     with pytest.raises(InputError, match="has changed since it was opened"):
         in_file_order(before)[1].image.load()
+
+
+def test_only_the_chosen_items_images_are_read(folder):
+    Image.new("RGB", (4096, 4096)).save(data_file(folder, "cifar10").with_name("0.png"))
+    with editing(data_file(folder, "cifar10")) as records:
+        for number, record in enumerate(records):
+            record["image"] = f"{number}.png"
+    task = load_task("cifar10", folder)
+    task.check(in_file_order(task)[:1])
+    assert task.max_open_conversations == 2
+    with pytest.raises(InputError, match="is not in"):
+        task.check(task.items)
+
+
+def test_records_inside_one_object_count_towards_the_row_limit(folder, monkeypatch):
+    monkeypatch.setattr("lm_eval_ext.sources.records.MAX_ROWS", 2)
+    with pytest.raises(InputError, match="more than 2 rows"):
+        load_task("gqa", folder)

@@ -12,7 +12,7 @@ from lm_eval_ext.benchmarks.reform.datasets import all_datasets
 from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
 from lm_eval_ext.benchmarks.reform.options import ReformOptions
 from lm_eval_ext.benchmarks.reform.variants import VariantBuilder
-from lm_eval_ext.benchmarks.reform.wording.own import own_script
+from lm_eval_ext.benchmarks.reform.wording.own import own_wording
 from lm_eval_ext.errors import InputError
 from support.reform import answer_all, data_file, editing, figures, load_task
 
@@ -66,7 +66,7 @@ def test_the_gold_stays_right_under_every_shuffle_copy_count_and_batch(name, suf
 @given(st.lists(st.text(), min_size=4, max_size=26, unique=True), st.integers(0, 3), st.booleans(), OPTIONS)
 def test_any_options_keep_their_one_gold(texts, gold, pooled, options):
     dataset = all_datasets()["mscoco_oc" if pooled else "gqa"]
-    builder = VariantBuilder(dataset, ReformOptions(**options), own_script(dataset), tuple(texts))
+    builder = VariantBuilder(dataset, ReformOptions(**options), own_wording(dataset), tuple(texts))
     question = ReformQuestion("q", (texts[gold],), ("?",), () if pooled else tuple(texts))
     for variant in builder.variants(ReformItem("q", (question,))):
         assert variant.options[variant.gold] == texts[gold]

@@ -3,18 +3,21 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
-from lm_eval_ext.api import Scores, Verdict
+from lm_eval_ext.api import Explanation, Scores, Verdict
 from lm_eval_ext.benchmarks.reform.answers import VariantAnswer
 from lm_eval_ext.benchmarks.reform.datasets import Dataset
 from lm_eval_ext.benchmarks.reform.items import ReformItem, ReformQuestion
 from lm_eval_ext.benchmarks.reform.options import Variation
 from lm_eval_ext.benchmarks.reform.scoring import captions
 from lm_eval_ext.benchmarks.reform.scoring.scene_text import is_correct_text
+
+# Returns the question as a variant worded it, given the item, the round and the variant's number.
+Wording: TypeAlias = Callable[[ReformItem, int, int], str]
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,22 @@ class _ScoredVariant:
     def reply(self) -> str:
         return "" if self.answer.prediction is None else str(self.answer.prediction)
 
+    @property
+    def why_missing(self) -> str:
+        """The error type of a variant that has no reply."""
+        return "refused" if self.answer.refusal else "no_reply"
+
 
 def score(
-    dataset: Dataset, items: Sequence[ReformItem], answers: Sequence[Sequence[VariantAnswer]], meteor: bool
+    dataset: Dataset,
+    items: Sequence[ReformItem],
+    answers: Sequence[Sequence[VariantAnswer]],
+    meteor: bool,
+    wording: Wording,
 ) -> Scores:
-    answered = [each for item, made in zip(items, answers, strict=True) for each in _answered(dataset, item, made)]
+    answered = [
+        each for item, made in zip(items, answers, strict=True) for each in _answered(dataset, item, made, wording)
+    ]
     if dataset.shape == "caption":
         return _score_captions(answered, meteor)
     if dataset.shape == "open":
@@ -49,23 +63,31 @@ def entropy(texts: Sequence[str]) -> float:
     return math.fsum(count / len(texts) * math.log(len(texts) / count) for count in Counter(texts).values())
 
 
-def _answered(dataset: Dataset, item: ReformItem, answers: Sequence[VariantAnswer]) -> Iterator[_ScoredVariant]:
-    rounds: dict[int, dict[Variation | None, list[VariantAnswer]]] = defaultdict(lambda: defaultdict(list))
-    for answer in answers:
-        rounds[answer.round][answer.varies].append(answer)
+def _answered(
+    dataset: Dataset, item: ReformItem, answers: Sequence[VariantAnswer], wording: Wording
+) -> Iterator[_ScoredVariant]:
+    # The answers are in the order of their prompts, and each is kept under its position.
+    rounds: dict[int, dict[Variation | None, dict[int, VariantAnswer]]] = defaultdict(lambda: defaultdict(dict))
+    for position, answer in enumerate(answers):
+        rounds[answer.round][answer.varies][position] = answer
     for round, question in enumerate(item.questions):
         instability = {
-            "instability" if varies is None else f"instability_{varies}": entropy([a.chosen_text for a in variants])
+            "instability" if varies is None else f"instability_{varies}": entropy(
+                [a.chosen_text for a in variants.values()]
+            )
             for varies, variants in rounds[round].items()
             if len(variants) > 1
         }
-        for number, answer in enumerate(rounds[round].get(None) or [VariantAnswer(None)]):
+        scored: list[tuple[int | None, VariantAnswer]] = list(rounds[round][None].items())
+        for number, (prompt_index, answer) in enumerate(scored or [(None, VariantAnswer(None))]):
             verdict = partial(
                 Verdict,
                 id=f"{question.id}#{number}",
                 item=item.id,
                 round=round if dataset.shape == "dialog" else None,
-                question=(question.phrasings[0] if question.phrasings else question.slot) + question.appended,
+                reason=answer.refusal or None,
+                question=answer.question or wording(item, round, number),
+                explanation=Explanation(options=list(answer.options), prompt_index=prompt_index),
             )
             yield _ScoredVariant(question, answer, {} if number else instability, verdict)
 
@@ -73,20 +95,18 @@ def _answered(dataset: Dataset, item: ReformItem, answers: Sequence[VariantAnswe
 def _judge_choice(each: _ScoredVariant) -> Verdict:
     answer, index = each.answer, each.answer.index
     if answer.prediction is None:
-        error = "no_reply"
+        error = each.why_missing
     elif index is None:
         error = "no_mark"
     elif index >= len(answer.options):
         error = "mark_out_of_range"
     else:
         error = "" if index == answer.gold else "wrong_option"
-    shown = "; ".join(answer.options)
     return each.verdict(
         score=float(not error),
         metrics={"hit_rate": float(index is not None), **each.instability},
         parsed=index is not None,
         error=error or None,
-        reason=f"The options, in this copy's order: {shown}" if error and shown else None,
         reply=answer.chosen_text if isinstance(answer.prediction, int) else each.reply,
         gold=each.question.gold[0] if answer.gold is None else answer.options[answer.gold],
     )
@@ -101,7 +121,7 @@ def _judge_text(each: _ScoredVariant, key_information: bool) -> Verdict:
         score=float(right),
         metrics={"score_upstream": float(right_upstream), **each.instability},
         parsed=replied,
-        error=None if right else "wrong_text" if replied else "no_reply",
+        error=None if right else "wrong_text" if replied else each.why_missing,
         reply=each.reply,
         gold=" | ".join(each.question.gold),
     )
@@ -114,7 +134,7 @@ def _score_captions(answered: Sequence[_ScoredVariant], meteor: bool) -> Scores:
             score=cider,
             metrics={"rouge_l": captions.rouge_l(*pair)},
             parsed=bool(each.reply),
-            error=None if each.reply else "no_reply",
+            error=None if each.reply else each.why_missing,
             reply=each.reply,
             gold=" | ".join(each.question.gold),
         )

@@ -15,6 +15,7 @@ from lm_eval_ext.gc_tuning import tune_gc
 from lm_eval_ext.models.distributed.launch import rank_count, run_ranks
 from lm_eval_ext.models.hpu.environment import set_gaudi_environment
 from lm_eval_ext.models.loading.default import default_model
+from lm_eval_ext.runner.backends import default_batch_size
 from lm_eval_ext.runner.redaction import keys_hidden, keys_in, redact, without_keys
 
 _NOT_FOUND = "Tasks not found: "
@@ -53,6 +54,9 @@ def from_cli(original: Callable[..., Any], config_class: type, args: Namespace) 
         _prepare_gaudi_hf(config)
     if config.model == "gaudi_hf" or _names_our_tasks(config.tasks):
         tune_gc()
+    if (batch_size := default_batch_size(config.model)) and not _sets_batch_size(args, config):
+        # With None, `simple_evaluate` decides once it knows whether a user's group holds one of the pack's tasks.
+        config.batch_size = batch_size if _names_our_tasks(config.tasks) else None
     settings = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
     print(without_keys(printed.getvalue(), keys_in(settings)), end="")
     for name in ("model_args", "gen_kwargs"):
@@ -81,6 +85,11 @@ def _silence_this_rank(config: Any) -> None:
     os.environ["TQDM_DELAY"] = "1e9"  # Unlike TQDM_DISABLE, no caller overrides it.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     config.wandb_args = config.trackio_args = None
+
+
+def _sets_batch_size(args: Namespace, config: Any) -> bool:
+    in_file = config.load_yaml_config(args.config) if getattr(args, "config", None) else {}
+    return any("batch_size" in settings for settings in (vars(args), in_file, config.model_args))
 
 
 def _names_our_tasks(tasks: Any) -> bool:

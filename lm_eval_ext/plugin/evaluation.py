@@ -20,7 +20,7 @@ from lm_eval_ext.plugin.output import CheckedTracker
 from lm_eval_ext.plugin.task import PackTask
 from lm_eval_ext.results.lm_eval_layout import to_lm_eval_results, with_marks
 from lm_eval_ext.results.record import KEY
-from lm_eval_ext.runner.backends import is_a
+from lm_eval_ext.runner.backends import default_batch_size, is_a
 from lm_eval_ext.runner.journal import RunJournal
 from lm_eval_ext.runner.judge.connection import check_judge
 from lm_eval_ext.runner.redaction import keys_hidden, keys_in, redact
@@ -69,6 +69,8 @@ def _run_with_the_pack(
             given["task_manager"], given.get("metadata") or {}, journal, seeds
         )
         _check_our_tasks(given, ours)
+        if given.get("batch_size") is None and "batch_size" not in as_dict(given.get("model_args")):
+            given["batch_size"] = default_batch_size(given["model"]) if isinstance(given["model"], str) else None
     with journal.advising_on_failure():
         results = original(**given)
     if results and getattr(given.get("evaluation_tracker"), "output_path", None):

@@ -61,3 +61,11 @@ def test_a_misspelt_task_gets_suggestions_and_no_traceback():
     assert done.returncode == 2
     assert all(text in done.stderr for text in ("Did you mean bfcl_live", "Did you mean hellaswag"))
     assert "Traceback" not in done.stderr
+
+
+def test_vllm_batches_unless_the_user_says_otherwise(configure, tmp_path):
+    (tmp_path / "run.yaml").write_text("batch_size: 1")
+    assert configure("--model", "vllm").batch_size == "auto"
+    assert configure("--model", "vllm", "--batch_size", "1").batch_size == "1"
+    assert configure("--model", "vllm", "--config", tmp_path / "run.yaml").batch_size == 1
+    assert configure("--model", "hf").batch_size == 1

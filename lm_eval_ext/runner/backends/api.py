@@ -36,11 +36,10 @@ MAX_REFUSALS_AT_START = 32
 SAMPLING = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty")
 # A request can do without these if the server refuses them. `max_tokens` then goes under its newer name.
 _DISPENSABLE = (*SAMPLING, "seed", "stop", "stop_sequences", "skip_special_tokens", "max_tokens")
-# How vLLM, SGLang and llama.cpp take a Lark grammar.
+# How vLLM and SGLang take a Lark grammar. llama.cpp's field is not tried: a Lark grammar aborts its default build.
 _GRAMMAR_FIELDS: tuple[Callable[[str], Payload], ...] = (
     lambda grammar: {"structured_outputs": {"grammar": grammar}},
     lambda grammar: {"ebnf": grammar},
-    lambda grammar: {"grammar": grammar},
 )
 _THINKING_TOKEN = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
 

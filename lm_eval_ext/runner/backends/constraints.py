@@ -6,7 +6,7 @@ from typing import Any
 
 CONSTRAINT_KEYS = ("json_schema", "grammar")
 # This line sets an option to its default. vLLM cannot convert it for xgrammar, and so it hands the grammar to
-# llguidance. llama.cpp knows a Lark grammar by the first word.
+# llguidance.
 _HEADER = '%llguidance {"no_forcing": false}\n'
 # As in `gaudi_hf`. Free white space lets a weak model pad for ever.
 _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}

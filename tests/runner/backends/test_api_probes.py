@@ -14,7 +14,6 @@ from support.loopback import failed, said
 FIELDS = {
     "vllm": lambda sent: sent.get("structured_outputs", {}).get("grammar"),
     "sglang": lambda sent: sent.get("ebnf"),
-    "llama.cpp": lambda sent: sent.get("grammar"),
 }
 
 
@@ -40,7 +39,9 @@ def test_a_server_that_ignores_or_refuses_grammars_supports_none(served, status)
     def server(sent):
         return failed(status, "No.") if status != 200 and "%llguidance" in str(sent) else said("OK")
 
-    assert not served(server)[0].supports_grammar
+    backend, received = served(server)
+    assert not backend.supports_grammar
+    assert not any("grammar" in sent for sent in received), "this field can abort a llama.cpp server"
 
 
 @pytest.mark.parametrize("status", [500, 503])

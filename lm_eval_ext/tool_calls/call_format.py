@@ -61,8 +61,8 @@ class CallFormat:
         kept = []
         for index, segment in enumerate(segments):
             first, last = index == 0, index == len(segments) - 1
-            words = segment if first else without_start(segment, [self.tail] if last else [self.tail, self.between])
-            words = words if last else without_end(words, beginnings(self.head) + beginnings(self.between))
+            words = segment if last else without_end(segment, beginnings(self.head) + beginnings(self.between))
+            words = words if first else without_start(words, [self.tail] if last else [self.tail, self.between])
             if re.search(r"\w", words):
                 kept.append(words.strip())
         return "\n".join(kept)

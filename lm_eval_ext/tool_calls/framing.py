@@ -65,8 +65,8 @@ def _solid_atoms(text: str) -> list[re.Match[str]]:
 
 
 def _matching(atoms: list[re.Match[str]], framing: list[re.Match[str]]) -> int:
-    """Returns how many of the first atoms are the framing's."""
-    count = 0
+    """Returns how many of the first atoms are the framing's. A part of it counts only up to its last marker."""
+    count = certain = 0
     for expected in framing:
         start = count
         if expected[0] == ANY:
@@ -75,5 +75,6 @@ def _matching(atoms: list[re.Match[str]], framing: list[re.Match[str]]) -> int:
         elif count < len(atoms) and atoms[count][0] == expected[0]:
             count += 1
         if count == start:
-            break
+            return certain
+        certain = count if MARKER.fullmatch(expected[0]) else certain
     return count

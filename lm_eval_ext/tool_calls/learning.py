@@ -10,7 +10,7 @@ from lm_eval_ext.tool_calls.call_format import CallFormat, parameter_schemas
 from lm_eval_ext.tool_calls.calls import Call
 from lm_eval_ext.tool_calls.framing import ANY, MARKER, common_end, common_start, from_last_marker, pattern
 from lm_eval_ext.tool_calls.literals import JSON, PYTHON, Notation
-from lm_eval_ext.tool_calls.syntaxes import NAME, HeaderCalls, ObjectCalls, PythonCalls, TaggedCalls
+from lm_eval_ext.tool_calls.syntaxes import NAME, ElementCalls, HeaderCalls, ObjectCalls, PythonCalls, TaggedCalls
 
 # Returns what the model would write to make the calls, with `ANY` for their ids, or "" if the template cannot.
 Write: TypeAlias = Callable[[Sequence[Call]], str]
@@ -47,7 +47,7 @@ def learn_format(write: Write, other_framing: str = "") -> CallFormat | None:
     text = write([PROBE_CALL])
     if not (FUNCTION in text.partition(_KEY)[0] + text.partition(_OTHER_VALUE)[2] and _OTHER_VALUE in text):
         return None
-    for learn in (_with_objects, _with_python, _with_tags):
+    for learn in (_with_objects, _with_python, _with_elements, _with_tags):
         if found := learn(text, write):
             markers = [marker for marker in MARKER.findall(found.head) if marker not in other_framing + found.tail]
             found = replace(found, markers=tuple(markers))
@@ -140,7 +140,7 @@ def _around_name(head: str, tail: str, write: Write) -> tuple[str, str, str]:
 
 
 def _with_python(text: str, write: Write) -> CallFormat | None:
-    found = re.fullmatch(rf"(.*?)(\[\s*)?{FUNCTION}\(\s*{_KEY}\s*=.*{_OTHER_VALUE}\W?\)[\s,]*\]?(.*)", text, re.DOTALL)
+    found = re.fullmatch(rf"(.*?)(\[\s*)?{FUNCTION}\(\s*{_KEY}\s*=.*{_OTHER_VALUE}\W*?\)[\s,]*\]?(.*)", text, re.DOTALL)
     if not found:
         return None
     head, bracket, tail = found[1], r"\[\s*" if found[2] else "", found[3]
@@ -152,13 +152,26 @@ def _with_python(text: str, write: Write) -> CallFormat | None:
     return CallFormat(syntax, head, tail + head, tail)
 
 
+def _with_elements(text: str, write: Write) -> CallFormat | None:
+    found = re.fullmatch(rf"(.*){FUNCTION}(.*?)<{_KEY}>{_VALUE}(.*?)</{_KEY}>.*</{_OTHER_KEY}>(.*)", text, re.DOTALL)
+    if not found:
+        return None
+    head, after_name, prefix, tail = found.groups()
+    head, between, opener = _around_name(head, tail, write)
+    start = re.compile(rf"{opener}\s*{NAME}(?![\w./-]){pattern(after_name.removesuffix(prefix))}")
+    return CallFormat(ElementCalls(start, re.compile(rf"\s*{_call_end(tail)}"), prefix), head, between, tail)
+
+
+def _call_end(tail: str) -> str:
+    marker = MARKER.search(tail)
+    return pattern(tail[: marker.end()] if marker else tail) or r"\Z"
+
+
 def _with_tags(text: str, write: Write) -> CallFormat | None:
     found = re.fullmatch(rf"(.*){FUNCTION}(.*?){_KEY}(.*?){_VALUE}(.*){_OTHER_KEY}.*?{_OTHER_VALUE}(.*)", text, re.S)
     if not found:
         return None
     head, after_name, string_opener, separator, ending = found.groups()
-    # A closing tag may repeat the key.
-    separator, ending = separator.replace(_KEY, ANY), ending.replace(_OTHER_KEY, ANY)
     key_opener = common_end(after_name, separator)
     value_closer = _whole_tags(common_start(separator, ending), separator.removesuffix(key_opener))
     key_opener = separator.removeprefix(value_closer)
@@ -167,8 +180,7 @@ def _with_tags(text: str, write: Write) -> CallFormat | None:
     tail = ending.removeprefix(value_closer)
     head, between, opener = _around_name(head, tail, write)
     name_closer = after_name.removesuffix(key_opener.lstrip())
-    first_marker = MARKER.search(tail)
-    call_end = pattern(tail[: first_marker.end()] if first_marker else tail) or r"\Z"
+    call_end = _call_end(tail)
     argument = rf"\s*{pattern(key_opener)}(?P<key>[^\n<>]{{1,200}}?)(?:{_value_openers(string_opener, write)})"
     syntax = TaggedCalls(
         re.compile(rf"{opener}\s*{NAME}(?![\w./-]){pattern(name_closer)}"),

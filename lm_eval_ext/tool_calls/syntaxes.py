@@ -4,10 +4,13 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
-from lm_eval_ext.tool_calls.calls import Call
+from lm_eval_ext.tool_calls.arithmetic import LiteralEvaluator
+from lm_eval_ext.tool_calls.calls import MAX_DEPTH, Call, DecodeError
 from lm_eval_ext.tool_calls.literals import JSON, PYTHON, Notation, by_schema
+from lm_eval_ext.tool_calls.python_syntax import parse_expression
 
 # The schema of each parameter, by the function's name and then by the parameter's.
 Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
@@ -128,6 +131,45 @@ class TaggedCalls:
         return [Call(start["name"], arguments)], position
 
 
+@dataclass(frozen=True)
+class ElementCalls:
+    """Arguments are elements named after their keys, which nest, as in `<box><size><item>1</item></size></box>`."""
+
+    start: re.Pattern[str]
+    call_end: re.Pattern[str]
+    # What the template writes before every tag.
+    prefix: str = ""
+
+    def read(self, text: str, start: re.Match[str], schemas: Schemas) -> tuple[list[Call], int]:
+        schema = {"type": "object", "properties": schemas.get(start["name"], {})}
+        pairs, end = self._children(text, start.end(), schema, 0)
+        if not self.call_end.match(text, end):
+            raise ValueError("the call does not end")
+        return [Call(start["name"], dict(pairs))], end
+
+    def _children(self, text: str, position: int, schema: Any, depth: int) -> tuple[list[tuple[str, Any]], int]:
+        pairs = []
+        while depth <= MAX_DEPTH and (opened := self._opener.match(text, position)):
+            key, closer = opened["key"], f"{self.prefix}</{opened['key']}>"
+            own = (schema.get("properties") or {}).get(key, schema.get("items"))
+            own = own if isinstance(own, Mapping) else {}
+            kind = own.get("type")
+            inner, end = ([], opened.end()) if kind == "string" else self._children(text, opened.end(), own, depth + 1)
+            position = text.index(closer, end) + len(closer)
+            written = text[opened.end() : position - len(closer)]
+            if not inner and (written.strip() or kind not in ("array", "object")):
+                pairs.append((key, by_schema(written, own)))
+            elif kind == "array" or (kind != "object" and {name for name, _ in inner} == {"item"}):
+                pairs.append((key, [value for _, value in inner]))
+            else:
+                pairs.append((key, dict(inner)))
+        return pairs, position
+
+    @cached_property
+    def _opener(self) -> re.Pattern[str]:
+        return re.compile(rf"\s*{re.escape(self.prefix)}<(?P<key>[^/<>\n][^<>\n]{{0,200}})>")
+
+
 _KEYWORD = re.compile(r"[\s,]*(?P<key>[^\W\d][\w.-]{0,200})\s*=\s*")
 _CALL_END = re.compile(r"[\s,]*\)")
 _NEXT_CALL = re.compile(rf"[\s,]*{NAME}\(")
@@ -174,4 +216,10 @@ class PythonCalls:
         written = text[start : closed.start()]
         if len(written) > 1 and written[0] == written[-1] and written[0] in "'\"":
             return written[1:-1], closed.start()
+        if not self.bare_strings:
+            if written.startswith(("[", "{", "'", '"')):
+                raise ValueError("a value does not end")
+            with suppress(DecodeError, ArithmeticError, TypeError, RecursionError, MemoryError):
+                if isinstance(number := LiteralEvaluator().value(parse_expression(written)), int | float):
+                    return number, closed.start()
         return by_schema(written, schema), closed.start()

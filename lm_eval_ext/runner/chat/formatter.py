@@ -9,6 +9,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.runner.backends.base import Backend
 from lm_eval_ext.runner.backends.request import Request
 from lm_eval_ext.runner.chat import thinking
+from lm_eval_ext.runner.chat.history import without_empty_replies
 from lm_eval_ext.runner.chat.parser import ReplyParser
 from lm_eval_ext.runner.chat.template import ChatTemplate
 from lm_eval_ext.runner.chat.thinking_tags import find_tags
@@ -38,7 +39,7 @@ class ChatFormatter:
     def render(self, prompt: ConfiguredPrompt) -> Any:
         """Returns what the model is sent: messages for a chat API, and text for any other model."""
         if self.backend.chat:
-            return prompt.messages
+            return without_empty_replies(prompt.messages)
         if isinstance(prompt.content, str):
             return prompt.content + prompt.prefill
         return self.template.render(prompt.content, prompt.tools, len(prompt.images), prompt.prefill, prompt.date)
@@ -80,12 +81,8 @@ class ChatFormatter:
         parser = ReplyParser(find_tags(renderer, end_token), without_special_tokens=self.backend.without_special_tokens)
         if renderer is None or not has_messages:
             return parser
+        if not has_tools:
+            return parser.framed_by(Turns(renderer))
         support = self.template.tool_support
-        turns = support.turns if has_tools else Turns(renderer)
-        return replace(
-            parser,
-            header=turns.answer_header.rpartition(parser.tags.closer)[2] if parser.tags else turns.answer_header,
-            trailer=turns.around_answer[1],
-            call_format=support.call_format if has_tools else None,
-            response_parser=renderer.response_parser,
-        )
+        parser = replace(parser, call_format=support.call_format, response_parser=renderer.response_parser)
+        return parser.framed_by(support.turns)

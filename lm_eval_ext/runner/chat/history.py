@@ -13,7 +13,6 @@ from lm_eval_ext.tool_calls.calls import Call
 
 # The key in a local model's `provider_fields` that holds its calls as it wrote them.
 AS_WRITTEN = "as_written"
-# This stands for an empty reply where an empty message is refused.
 EMPTY_REPLY = "(no reply)"
 
 
@@ -80,8 +79,12 @@ def _as_text(words: str, calls: Sequence[Call], support: ToolSupport) -> str:
 
 
 def without_empty_replies(messages: Sequence[Message]) -> list[Message]:
+    """Some templates and servers refuse a message of the assistant's that says nothing."""
+
     def is_empty(message: Message) -> bool:
-        return message["role"] == "assistant" and not (message.get("tool_calls") or (message["content"] or "").strip())
+        return message["role"] == "assistant" and not (
+            message.get("tool_calls") or (message.get("content") or "").strip()
+        )
 
     return [{**message, "content": EMPTY_REPLY} if is_empty(message) else message for message in messages]
 

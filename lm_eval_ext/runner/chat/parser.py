@@ -10,11 +10,14 @@ from typing import Any
 from lm_eval_ext.api import Reply, ToolCall
 from lm_eval_ext.runner.backends.request import Completion, Request
 from lm_eval_ext.runner.chat.history import AS_WRITTEN
-from lm_eval_ext.runner.chat.thinking_tags import COMMON_TAGS, ThinkingTags
-from lm_eval_ext.runner.chat.turns import CallStyle
+from lm_eval_ext.runner.chat.thinking_tags import ANSWER_TAGS, COMMON_TAGS, ThinkingTags
+from lm_eval_ext.runner.chat.turns import USER, CallStyle, Turns
 from lm_eval_ext.tool_calls.call_format import CallFormat, FoundCalls, parameter_schemas
 from lm_eval_ext.tool_calls.calls import MAX_REPLY_CHARACTERS, Call, too_deep
 from lm_eval_ext.tool_calls.framing import MARKER, pattern
+
+# Some models think again after they have closed their thinking. Further rounds than these are left in the answer.
+_MAX_THOUGHTS = 8
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,18 @@ class ReplyParser:
     tags: ThinkingTags | None = None
     # What the model writes before a plain answer, and after it. The header is None if no template framed the prompt.
     header: str | None = None
-    trailer: str = ""
+    trailers: tuple[str, ...] = ()
     call_format: CallFormat | None = None
     # A tokenizer or processor that has a `response_template`.
     response_parser: Any = None
     without_special_tokens: Callable[[str], str] = str
+
+    def framed_by(self, turns: Turns) -> "ReplyParser":
+        """Returns a parser that also knows what this template puts around an answer."""
+        header = turns.answer_header.rpartition(self.tags.closer)[2] if self.tags else turns.answer_header
+        prompt = turns.renderer.probe([USER], turns.tools) if self.tags else ""
+        opener, closer = next((pair for pair in ANSWER_TAGS if pair[1] in prompt), ("", ""))
+        return replace(self, header=opener or header, trailers=(closer, turns.around_answer[1]))
 
     def opened_by(self, text: str) -> ThinkingTags | None:
         """Returns the tags of the thinking with which the text begins, if it does."""
@@ -126,9 +136,10 @@ class ReplyParser:
         return unread if too_deep(calls) else FoundCalls(calls, message.get("content") or "")
 
     def _without_trailer(self, text: str) -> str:
-        for marker in reversed(list(MARKER.finditer(self.trailer))):
-            if text.rstrip().endswith(trailer := self.trailer[: marker.end()].strip()):
-                return text.rstrip().removesuffix(trailer).rstrip()
+        for trailer in reversed(self.trailers):
+            beginnings = [trailer[: marker.end()].strip() for marker in MARKER.finditer(trailer)]
+            if written := max(filter(text.rstrip().endswith, [trailer.strip(), *beginnings]), key=len, default=""):
+                text = text.rstrip().removesuffix(written).rstrip()
         return text
 
     @cached_property
@@ -140,24 +151,22 @@ class ReplyParser:
         """Matches what opens an answer. A header that is a bare word must also end as the template's does."""
         headers = filter(str.strip, (*(tags.gap for tags in self._known), self.header or ""))
         choices = [
-            pattern(text) + (r"\s*" if MARKER.search(text) else re.escape(text[-1:] * text[-1].isspace()))
+            pattern(text) + (r"\s*" if MARKER.search(text) else re.escape(text[len(text.rstrip()) :]))
             for text in headers
         ]
-        return re.compile(rf"\s*(?:{'|'.join(choices)}{'|' if self.header and self.header.isspace() else ''})")
+        if self.header and self.header.isspace():
+            choices.append("")
+        return re.compile(rf"\s*(?:{'|'.join(choices)})")
 
     @cached_property
     def _markers(self) -> re.Pattern[str]:
         """Matches each marker of the framing, with the role or channel if the template writes one after it."""
-        framings = [self.header or "", self.trailer]
+        framings = [self.header or "", *self.trailers]
         framings += [self.tags.closer, self.tags.gap] if self.tags else []
         framings += [self.call_format.head, self.call_format.between, self.call_format.tail] if self.call_format else []
         found = re.findall(rf"({MARKER.pattern})(\w?)", "\n".join(framings))
         pieces = {re.escape(marker) + (r"\w*" if word else "") for marker, word in found}
         return re.compile("|".join(sorted(pieces, reverse=True)))
-
-
-# Some models think again after they have closed their thinking. Further rounds than these are left in the answer.
-_MAX_THOUGHTS = 8
 
 
 def _tool_call(call: Call, number: int) -> ToolCall:

@@ -32,7 +32,11 @@ COMMON_TAGS = (
     ThinkingTags("[THINK]", "[/THINK]"),
     ThinkingTags("<|channel>thought", "<channel|>"),
     ThinkingTags("<|channel|>analysis<|message|>", "<|end|>", "<|start|>assistant<|channel|>final<|message|>", True),
+    ThinkingTags("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]", "\n"),
+    ThinkingTags("<thinking>", "</thinking>"),
 )
+# Some templates ask the model in words to put one of these pairs around the answer that follows its thinking.
+ANSWER_TAGS = (("<response>", "</response>"), ("<answer>", "</answer>"), ("", "[END FINAL RESPONSE]"))
 # The keys under which templates look for a message's thinking.
 THINKING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
 _ON, _OFF = ({"enable_thinking": value, "thinking": value} for value in (True, False))
@@ -46,7 +50,11 @@ def find_tags(renderer: Renderer | None, end_token: str | None) -> ThinkingTags 
         return next(known, ThinkingTags("", end_token))
     if own:
         return next((tags for tags in COMMON_TAGS if tags.closer == own.closer and tags.opener in own.opener), own)
-    return next((tags for tags in COMMON_TAGS if renderer and tags.opener in str(renderer.text)), None)
+    text = str(renderer.text) if renderer else ""
+    # An opener that is a sentence shows in the model's replies alone.
+    return next(
+        (tags for tags in COMMON_TAGS if (tags.opener if MARKER.match(tags.opener) else tags.closer) in text), None
+    )
 
 
 def _declared(renderer: Renderer) -> ThinkingTags | None:

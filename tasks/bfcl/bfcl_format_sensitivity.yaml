@@ -1,4 +1,4 @@
-include: _bfcl_yaml
+include: _v4_yaml
 task: bfcl_format_sensitivity
 dataset_name: bfcl_format_sensitivity
 dataset_kwargs:

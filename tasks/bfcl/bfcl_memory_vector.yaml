@@ -8,3 +8,5 @@ dataset_kwargs:
   official_digest: "ee2ef6bc7bb83a14"
 metadata:
   description: Questions about earlier conversations, answered from a vector memory
+  downloads:
+    sentence-transformers/all-MiniLM-L6-v2: 91335288

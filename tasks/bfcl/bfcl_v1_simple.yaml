@@ -8,6 +8,8 @@ dataset_kwargs:
 metadata:
   description: The simple category of BFCL v1, as the .txt team's fork ran it
   items: 400
+  downloads:
+    bfcl-v1: 311420
   fields:
     question: The user's request, as text
     function: The one function on offer, with a name, a description and parameters

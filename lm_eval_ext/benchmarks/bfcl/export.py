@@ -10,12 +10,14 @@ from typing import Any
 from lm_eval_ext.api import Answer, Scores, Settings, Verdict
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import SAVED_ERROR
 from lm_eval_ext.benchmarks.bfcl.dataset import Mode
-from lm_eval_ext.benchmarks.bfcl.leaderboard import CsvRow, write_leaderboard
+from lm_eval_ext.benchmarks.bfcl.leaderboard import write_leaderboard
 from lm_eval_ext.benchmarks.bfcl.prompts.system import STYLES
+from lm_eval_ext.benchmarks.bfcl.score_files import folder_name, read_rows
 from lm_eval_ext.benchmarks.bfcl.tasks.base import MISSING_REASONS, BfclTask
 from lm_eval_ext.results.record import Run
 from lm_eval_ext.results.reload import reload_task
 from lm_eval_ext.results.statistics import by_part
+from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.sources.files import write_text
 from lm_eval_ext.tool_calls.calls import DecodeError
 
@@ -24,9 +26,11 @@ _SUFFIXES: dict[Mode, str] = {"prompt": "", "fc": "-FC", "structured": "-structu
 
 
 def export(run: Run, folder: Path) -> list[Path]:
-    """Writes the result and score files of the run's BFCL tasks, and the leaderboard's tables. Returns the files."""
+    """Writes the result and score files of the run's BFCL tasks, and returns the files.
+
+    The leaderboard's tables are written anew from all the score files in the folder, those of earlier exports too.
+    """
     written = []
-    rows: dict[str, CsvRow] = {}
     for record in run.tasks_of("bfcl").values():
         task = reload_task(record)
         assert isinstance(task, BfclTask)
@@ -38,19 +42,22 @@ def export(run: Run, folder: Path) -> list[Path]:
             answers = {key: answer for styles in answers.values() for key, answer in styles.items()}
         name = str(run.record.model.get("name") or "model")
         name += "" if name.endswith(_SUFFIXES[dataset.mode]) else _SUFFIXES[dataset.mode]
-        model = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-200:].strip("._") or "model"
-        results = [_result_line(task, key, answers[key], settings) for key in sorted(answers, key=_id_number)]
-        header = _header(scores)
+        model = folder_name(name)
+        results = [
+            _result_line(task, key, answers[key], settings) | _usage_fields(record.item_usage.get(key))
+            for key in sorted(answers, key=_id_number)
+        ]
+        # The tables are built from these files, so a header also holds what upstream keeps in its list of models.
+        marks = list(dict.fromkeys([*record.marks, *["partial"] * (len(items) < len(task.items))]))
+        header = _header(scores) | {"model_name": name, "marks": marks, "category_count": len(task.items)}
+        if run.prices and record.usage:
+            header["cost"] = run.prices.cost(record.usage)
         failures = _failure_lines(task, model, scores.verdicts, answers)
         subfolder = Path(model, dataset.result_folder)
         written.append(_write(folder / "result" / subfolder / dataset.result_file, results))
         written.append(_write(folder / "score" / subfolder / dataset.score_file, [header, *failures]))
-        if dataset.kind != "v1":
-            row = rows.setdefault(name, CsvRow(name))
-            row.headers[dataset.category] = header
-            row.sizes[dataset.category] = len(task.items)
-            row.marks += [*record.marks, *["partial"] * (len(items) < len(task.items))]
-    return written + (write_leaderboard(list(rows.values()), folder / "score") if rows else [])
+    rows = read_rows(folder)
+    return written + (write_leaderboard(rows, folder / "score") if rows else [])
 
 
 def _id_number(key: str) -> int:
@@ -68,7 +75,15 @@ def _result_line(task: BfclTask[Any], key: str, answer: Answer, run_settings: Se
             result = str(task.dialect(run_settings).decode(answer["result"]))
     if cause := answer.get("missing"):
         return {**line, "result": f"{SAVED_ERROR}: {MISSING_REASONS.get(cause, cause)}", "missing": cause, **settings}
-    return {**line, "result": result, **settings}
+    return {**line, **answer, "result": result, **settings}
+
+
+def _usage_fields(usage: Usage | None) -> dict[str, float]:
+    """Returns an item's tokens under upstream's names. A dialogue's latency is the mean of its requests."""
+    if not usage or not usage.requests:
+        return {}
+    tokens = {"input_token_count": usage.prompt_tokens, "output_token_count": usage.output_tokens}
+    return {**tokens, "latency": usage.seconds / usage.requests}
 
 
 def _header(scores: Scores) -> dict[str, Any]:

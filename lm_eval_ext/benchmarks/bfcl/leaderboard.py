@@ -2,6 +2,7 @@
 
 import csv
 import io
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -26,6 +27,9 @@ class CsvRow:
     # The number of items in the whole category, of which a run with `--limit` answered only some.
     sizes: dict[str, int] = field(default_factory=dict)
     marks: list[str] = field(default_factory=list)
+    # The dollars that each category cost, or None where no prices were given.
+    costs: list[float | None] = field(default_factory=list)
+    latencies: list[float] = field(default_factory=list)
 
     def accuracy(self, name: str, missing_as_zero: bool) -> float | None:
         """Returns the accuracy of a prompt-mode task or group, whichever mode the model ran in.
@@ -62,6 +66,19 @@ def _model(row: CsvRow) -> str:
 
 def _unknown(row: CsvRow) -> str:
     return UNKNOWN
+
+
+def _cost(row: CsvRow) -> str:
+    return UNKNOWN if None in row.costs else str(round(sum(filter(None, row.costs), 0.0), 2))
+
+
+def _latency(statistic: Callable[[Sequence[float]], float], needs: int = 1) -> Column:
+    """Returns the column that shows a statistic of the latencies, of which it `needs` at least so many."""
+    return lambda row: str(round(statistic(row.latencies), 2)) if len(row.latencies) >= needs else UNKNOWN
+
+
+def _percentile_95(values: Sequence[float]) -> float:
+    return statistics.quantiles(values, n=20, method="inclusive")[-1]
 
 
 def _accuracy(*names: str, missing_as_zero: bool = False) -> Column:
@@ -126,8 +143,11 @@ _TABLES: dict[str, dict[str, Column]] = {
     "overall": {
         "Overall Acc": _overall("bfcl"),
         "Model": _model,
-        **dict.fromkeys(("Model Link", "Total Cost ($)"), _unknown),
-        **{f"Latency {figure} (s)": _unknown for figure in ("Mean", "Standard Deviation", "95th Percentile")},
+        "Model Link": _unknown,
+        "Total Cost ($)": _cost,
+        "Latency Mean (s)": _latency(statistics.fmean),
+        "Latency Standard Deviation (s)": _latency(statistics.stdev, needs=2),
+        "Latency 95th Percentile (s)": _latency(_percentile_95, needs=2),
         "Non-Live AST Acc": _accuracy("bfcl_non_live"),
         **_titled("Non-Live", {"Simple AST": _accuracy("bfcl_simple"), **_NON_LIVE}),
         **_titled("Live", {"Acc": _overall("bfcl_live"), **_LIVE}),

@@ -1,5 +1,6 @@
 """Finds and reads upstream's result files, and detects the dialect in which their model writes calls."""
 
+import datetime
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -7,7 +8,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
+import msgspec
+
 from lm_eval_ext import catalog
+from lm_eval_ext.benchmarks.bfcl.data.validation import field
 from lm_eval_ext.benchmarks.bfcl.dataset import V1_FILE, BfclDataset, prompt_mode_tasks
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import PROMPT_DECODERS, Dialect, best_native_format, count_decodable
 from lm_eval_ext.benchmarks.bfcl.editions import edition_of, is_older_id
@@ -30,6 +34,8 @@ _CALLING_TASKS = (
     "bfcl_parallel_multiple",
     "bfcl_live_multiple",
 )
+# `export` adds these parts of an answer to upstream's fields, so that its files score as the run did.
+_EXPORTED_FIELDS: dict[str, Any] = {"missing": str, "date": datetime.date, "tool_results": list[list[list[str]]]}
 
 
 def find_result_file(path: Path, dataset: BfclDataset) -> Path:
@@ -97,10 +103,15 @@ def answer_of(row: Row, with_tool_results: bool = False) -> dict[str, Any]:
     result = row["result"]
     if not isinstance(result, str) and too_deep(result):
         return {"result": "", "missing": "too_deep"}
-    # `export` adds `missing`, so that a reply that never came is not read back as declining to call.
-    missing = row.fields.get("missing")
-    answer = {"result": result, **({"missing": missing} if isinstance(missing, str) else {})}
-    if with_tool_results and (logged := _logged_tool_results(row.fields.get("inference_log"))):
+    answer = {"result": result}
+    for name, shape in _EXPORTED_FIELDS.items():
+        if row.fields.get(name) is not None:
+            answer[name] = msgspec.to_builtins(field(row, name, shape))
+    if (
+        with_tool_results
+        and "tool_results" not in answer
+        and (logged := _logged_tool_results(row.fields.get("inference_log")))
+    ):
         answer["tool_results"] = logged
     return answer
 

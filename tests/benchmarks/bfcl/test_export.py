@@ -1,19 +1,22 @@
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 
 from lm_eval_ext.benchmarks.bfcl.export import export
+from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import read_run
+from lm_eval_ext.results.usage import Prices
 from lm_eval_ext.runner.saved import score_saved
-from support.bfcl import golden_rows, read_lines, write_results
+from support.bfcl import golden_rows, read_lines, write_lines, write_results
 from support.scripted import ScriptedLM
 
 
-def exported(results, folder, model):
+def exported(results, folder, model, prices=None):
     results["lm_eval_ext"]["model"]["name"] = model
     (folder / "results.json").write_text(json.dumps(results, default=str))
-    return export(read_run(folder / "results.json"), folder / "out")
+    return export(replace(read_run(folder / "results.json"), prices=prices), folder / "out")
 
 
 def table(path):
@@ -63,3 +66,49 @@ def test_a_limited_run_weighs_the_live_categories_by_their_full_sizes(shared, tm
     exported(score_saved("bfcl_live", write_results(tmp_path / "in", [right, wrong]), partial=True), tmp_path, "m")
     (live,) = table(tmp_path / "out/score/data_live.csv")
     assert (live["Live Overall Acc"], live["AST Summary"]) == (f"{1053 / 1351:.2%}", "N/A")
+
+
+def sample_run(folder, category, results):
+    rows = [{"id": f"{category}_{number}", "result": result} for number, result in enumerate(results)]
+    return score_saved(f"bfcl_{category}", write_lines(folder / "in.json", rows), {"data_dir": "sample"})
+
+
+def test_a_later_export_keeps_other_tasks_and_models(tmp_path):
+    exported(sample_run(tmp_path, "irrelevance", ["No.", "No."]), tmp_path, "org/a")
+    exported(sample_run(tmp_path, "irrelevance", ["No.", "No."]), tmp_path, "b")
+    exported(sample_run(tmp_path, "multiple", ["No.", "No."]), tmp_path, "org/a")
+    exported(sample_run(tmp_path, "irrelevance", ["No.", "[f(x=1)]"]), tmp_path, "b")
+    rows = table(tmp_path / "out/score/data_non_live.csv")
+    assert {row["Model"]: (row["Irrelevance Detection"], row["Multiple AST"]) for row in rows} == {
+        "org/a (sample)": ("100.00%", "0.00%"),
+        "b (sample)": ("50.00%", "N/A"),
+    }
+
+
+def test_score_files_with_upstreams_bare_header_keep_their_row(tmp_path):
+    exported(sample_run(tmp_path, "irrelevance", ["No.", "No."]), tmp_path, "org/a")
+    bare = write_lines(tmp_path / "out/score/org_a/non_live/BFCL_v4_irrelevance_score.json", [{"accuracy": 0.25}])
+    write_lines(tmp_path / "out/result/org_a/non_live/BFCL_v4_irrelevance_result.json", [{"latency": [[1, 2], [6]]}])
+    exported(sample_run(tmp_path, "multiple", ["No.", "No."]), tmp_path, "b")
+    first, _ = table(tmp_path / "out/score/data_overall.csv")
+    assert (first["Model"], first["Overall Acc"], first["Latency Mean (s)"]) == ("org/a (sample)", "1.25%", "3.0")
+    bare.write_text("{")
+    with pytest.raises(InputError, match=r"irrelevance_score\.json, line 1"):
+        exported(sample_run(tmp_path, "multiple", ["No.", "No."]), tmp_path, "b")
+
+
+@pytest.mark.parametrize(("prices", "cost"), [(Prices(input=2, output=10, cached=1), "15.0"), (None, "N/A")])
+def test_usage_fills_tokens_latency_and_cost(tmp_path, prices, cost):
+    results = sample_run(tmp_path, "irrelevance", ["No.", "No."])
+    results["lm_eval_ext"]["tasks"]["bfcl_irrelevance"] |= {
+        "usage": {"prompt_tokens": 3 * 10**6, "cached_tokens": 10**6, "output_tokens": 10**6, "requests": 3},
+        "item_usage": {
+            "irrelevance_0": {"prompt_tokens": 70, "output_tokens": 5, "requests": 1, "seconds": 1},
+            "irrelevance_1": {"requests": 2, "seconds": 6},
+        },
+    }
+    exported(results, tmp_path, "m", prices)
+    line = read_lines(tmp_path / "out/result/m/non_live/BFCL_v4_irrelevance_result.json")[0]
+    assert (line["input_token_count"], line["output_token_count"], line["latency"]) == (70, 5, 1)
+    (row,) = table(tmp_path / "out/score/data_overall.csv")
+    assert [row[name] for name in row if name.startswith(("Total Cost", "Latency"))] == [cost, "2.0", "1.41", "2.9"]

@@ -6,7 +6,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from lm_eval_ext.sources.download import Pin, downloading
+from lm_eval_ext.sources.download import Pin, downloading, retried
 from lm_eval_ext.sources.files import replacing
 from lm_eval_ext.sources.source import official_folder
 
@@ -33,11 +33,19 @@ def obtain_wheel(folder: Path) -> Path:
 @cache
 def _download() -> bytes | str:
     """Returns the wheel's bytes or an error message. Both are cached, so that a group waits for the network once."""
+    try:
+        return retried(_pip_download)
+    except OSError as error:
+        return str(error)
+
+
+def _pip_download() -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "pip", "download", WHEEL.url, "--dest", scratch, "--no-deps", "--no-input"]
-        command += ["--only-binary", ":all:", "--retries", "1", "--disable-pip-version-check", "--quiet"]
+        command += ["--only-binary", ":all:", "--retries", "0", "--disable-pip-version-check", "--quiet"]
         done = subprocess.run(command, capture_output=True, text=True, cwd=scratch)
         if done.returncode:
-            return done.stderr.strip().rpartition("\n")[2]
-        arrived = Path(scratch, WHEEL.path)
-        return arrived.read_bytes() if WHEEL.is_at(arrived) else f"what arrived lacks the pinned hash {WHEEL.hash}"
+            raise OSError(done.stderr.strip().rpartition("\n")[2])
+        if not WHEEL.is_at(arrived := Path(scratch, WHEEL.path)):
+            raise OSError(f"what arrived lacks the pinned hash {WHEEL.hash}")
+        return arrived.read_bytes()

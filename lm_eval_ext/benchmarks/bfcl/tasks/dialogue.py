@@ -3,12 +3,14 @@
 A turn begins with the user's message. In each of its steps the model replies, and the reply's calls are run.
 """
 
+import datetime
 import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, repeat, zip_longest
 from typing import Any
 
-from lm_eval_ext.api import Answer, Conversation, RunContext, Step, Turn, Verdict, ask
+from lm_eval_ext.api import Answer, Conversation, RunContext, Settings, Step, Turn, Verdict, ask
+from lm_eval_ext.api.task import DEFAULT_DATE
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call
 from lm_eval_ext.benchmarks.bfcl.checking.dialogues import check_final_answer, check_multi_turn, listed
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
@@ -128,18 +130,29 @@ class MultiTurnTask(DialogueTask):
         for item in items if not self.provenance.official_data else items[:1]:
             self.simulators(item)
 
+    def settings(self, context: RunContext | None) -> Settings:
+        return {**super().settings(context), **(_other_date(context) if context else {})}
+
     def converse(self, item: Dialogue, context: RunContext) -> Conversation[Answer]:
-        return self.run_dialogue(item, context.prepared, self.simulators(item))
+        answer = yield from self.run_dialogue(item, context.prepared, self.simulators(item, context.date))
+        return answer | _other_date(context)
 
     def check_answer(self, item: Dialogue, answer: Answer, dialect: Dialect) -> tuple[Failure | None, list[list[Step]]]:
-        result = answer["result"]
-        failure, transcript = check_multi_turn(item, result, dialect, lambda: Toolbox(self.simulators(item), "Error: "))
+        result, date = answer["result"], datetime.date.fromisoformat(answer.get("date", str(DEFAULT_DATE)))
+        failure, transcript = check_multi_turn(
+            item, result, dialect, lambda: Toolbox(self.simulators(item, date), "Error: ")
+        )
         return missing_failure(answer, failure.turn if failure else len(result) - 1) or failure, transcript
 
-    def simulators(self, item: Dialogue) -> dict[str, Any]:
+    def simulators(self, item: Dialogue, date: datetime.date = DEFAULT_DATE) -> dict[str, Any]:
         """Returns new simulators in the item's starting state, by class name."""
         wheel, long_context = self.corpus.wheel, self.dataset.long_context
         try:
-            return {name: simulator(wheel, name, state, long_context) for name, state in item.states.items()}
+            return {name: simulator(wheel, name, state, long_context, date) for name, state in item.states.items()}
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
             raise InputError(f"{item.id}: a simulator cannot load its 'initial_config' ({error!r}).") from None
+
+
+def _other_date(context: RunContext) -> dict[str, str]:
+    """Returns the day that the simulators were given, for an answer or a signature, unless it is the default one."""
+    return {} if context.date == DEFAULT_DATE else {"date": str(context.date)}

@@ -1,7 +1,8 @@
 """The web search tasks, whose questions the model answers by searching the web and fetching pages."""
 
+import weakref
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 from lm_eval_ext.api import Answer, Conversation, RunContext, Scores, Settings
 from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, read_agentic
@@ -20,7 +21,9 @@ class WebCallExecutor:
     """Runs the calls of all conversations of one run in threads, and ends the run if the search service refuses."""
 
     def __init__(self) -> None:
-        self.threads = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+        # These are daemon threads, so Ctrl-C ends a run that is waiting out the hourly limit.
+        self.threads = ThreadPool(REQUESTS_AT_ONCE)
+        weakref.finalize(self, self.threads.close)
         # The HTTP statuses with which the service has refused. Each conversation's `WebSearchAPI` adds to this list.
         self.refused: list[int] = []
 
@@ -29,11 +32,10 @@ class WebCallExecutor:
 
         if not calls:
             return []
-        results = self.threads.submit(lambda: [toolbox.run(call, MAX_WEB_CALLS) for call in calls])
+        results = self.threads.apply_async(lambda: [toolbox.run(call, MAX_WEB_CALLS) for call in calls])
         yield []  # This lets the other conversations start their requests before this one waits.
-        texts = results.result()
+        texts = results.get()
         if self.refused:
-            self.threads.shutdown(wait=False, cancel_futures=True)
             raise refusal(self.refused[0])
         return texts
 
@@ -65,7 +67,9 @@ class WebSearchTask(DialogueTask):
         from lm_eval_ext.benchmarks.bfcl.tools.web_search import WebSearchAPI
 
         protocol, executor = context.prepared
-        web = WebSearchAPI(self.options.search_url, self.dataset.show_snippets, executor.refused)
+        web = WebSearchAPI(
+            self.options.search_url, self.dataset.show_snippets, executor.refused, remember=context.remember
+        )
         system = [self.wording["final_answer"]]
         answer = yield from self.run_dialogue(item, protocol, {"web": web}, system, executor.execute)
         if web.failed and self.check_answer(item, answer, protocol.dialect)[0]:

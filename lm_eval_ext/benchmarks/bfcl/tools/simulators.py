@@ -1,6 +1,7 @@
 """Imports upstream's simulator classes from the pinned wheel, and keeps them out of `sys.modules`."""
 
 import builtins
+import datetime
 import zipimport
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -9,6 +10,8 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
+
+from lm_eval_ext.api.task import DEFAULT_DATE
 
 SIMULATORS = {
     "GorillaFileSystem": "gorilla_file_system",
@@ -37,9 +40,12 @@ _UNUSED = {
 }
 
 
-def simulator(wheel: Path, name: str, state: Mapping[str, Any], long_context: bool) -> Any:
-    """Returns a new instance of the named simulator in the given state."""
-    instance = getattr(_shared_module(wheel, MODULES[name]), name)()
+def simulator(
+    wheel: Path, name: str, state: Mapping[str, Any], long_context: bool, date: datetime.date = DEFAULT_DATE
+) -> Any:
+    """Returns a new instance of the named simulator in the given state. For it, today is `date`."""
+    module = _travel_module(wheel, date) if name == "TravelAPI" else _shared_module(wheel, MODULES[name])
+    instance = getattr(module, name)()
     if name != "MathAPI":
         instance._load_scenario(deepcopy(state), long_context=long_context)
     # With long_context this class shares records with its module, so changes would reach other items.
@@ -67,3 +73,15 @@ def load_module(wheel: Path, name: str, stand_ins: Mapping[str, Any]) -> ModuleT
 @cache
 def _shared_module(wheel: Path, name: str) -> ModuleType:
     return load_module(wheel, name, {})
+
+
+@cache
+def _travel_module(wheel: Path, date: datetime.date) -> ModuleType:
+    """This simulator works out a traveller's age from today's date."""
+
+    class Fixed(datetime.datetime):
+        @classmethod
+        def today(cls) -> "Fixed":
+            return cls(date.year, date.month, date.day)
+
+    return load_module(wheel, MODULES["TravelAPI"], {"datetime": SimpleNamespace(datetime=Fixed)})

@@ -109,6 +109,24 @@ def test_a_fetched_folder_needs_no_network(pinned, tmp_path, monkeypatch):
         load_from("sample", "bfcl_multi_turn_base")
 
 
+def test_a_failed_download_of_the_wheel_is_tried_again(pinned, monkeypatch):
+    codes = iter([1, 0])
+
+    def pip(command, cwd, **_):
+        shutil.copy(pinned, cwd)
+        return subprocess.CompletedProcess(command, next(codes), "", "The connection was reset.")
+
+    monkeypatch.setattr(wheel.subprocess, "run", pip)
+    assert wheel._download.__wrapped__() == pinned.read_bytes()
+
+
+def test_task_files_give_the_size_of_their_downloads(pinned):
+    sizes = {name: catalog.definition(f"bfcl_{name}_fc").metadata.downloads for name in ("parallel", "memory_vector")}
+    assert sizes["parallel"] == {"bfcl-eval": pinned.stat().st_size}
+    assert sizes["parallel"].items() < sizes["memory_vector"].items()
+    assert "bfcl-eval" not in catalog.definition("bfcl_v1_simple").metadata.downloads
+
+
 def test_scoring_loads_no_heavy_library(pinned):
     code = "import sys; from lm_eval_ext import catalog; catalog.load_task('bfcl_simple_python'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -1,3 +1,4 @@
+import datetime
 import json
 from collections import deque
 from inspect import signature
@@ -97,3 +98,14 @@ def test_a_failure_names_its_kind_and_first_turn(tickets, replies, error, turn):
 def test_a_broken_call_counts_as_unparsed_and_prose_does_not(tickets):
     assert play(*tickets, [SHOW, "There.", CLOSE, "Closed."])[0].parsed
     assert not play(*tickets, ["[get_ticket(ticket_id=]", CLOSE, "Closed."])[0].parsed
+
+
+@pytest.mark.parametrize(("day", "adult"), [({}, False), ({"date": datetime.date(2026, 6, 1)}, True)])
+def test_the_travel_simulator_goes_by_the_runs_date(day, adult):
+    task, context = bfcl_task("multi_turn_base"), RunContext(**day)
+    item = next(item for item in task.items if "TravelAPI" in item.states)
+    call = "[verify_traveler_information(first_name='A', last_name='B', date_of_birth='2008-06-01', passport_number='US1')]"
+    verdict, _, prompts = play(task, item, [call, *["Done."] * 9], context)
+    seen = prompts[1].content[-1]["content"]
+    assert (json.loads(seen)["verification_status"], "date" in task.settings(context)) == (adult, adult)
+    assert verdict.explanation.turns[0].steps[0].results == [seen]

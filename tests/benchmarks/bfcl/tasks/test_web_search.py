@@ -3,9 +3,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from lm_eval_ext import catalog
+from lm_eval_ext.api import RunContext
 from lm_eval_ext.benchmarks.bfcl.tools import web_search
 from lm_eval_ext.errors import InputError
-from support.bfcl import loopback
+from support.bfcl import converse, loopback
 from support.scripted import ScriptedLM
 
 KEY = "made-up-key-1234"
@@ -20,6 +22,7 @@ def searcher(prompt):
 def run(evaluate, monkeypatch):
     monkeypatch.setenv("SERPAPI_API_KEY", KEY)
     monkeypatch.setattr(web_search, "RETRY_SECONDS", [0])
+    monkeypatch.setattr(web_search, "RATE_LIMIT_SECONDS", [0] * 9)
 
     def run(task, service):
         with loopback(service) as url:
@@ -72,3 +75,53 @@ def test_a_spent_account_ends_the_run_and_other_answers_are_saved(run, monkeypat
         run(["bfcl_web_search_base", "bfcl_multi_turn_base"], lambda path, _: (status if "search" in path else 200, {}))
     saved = tmp_path / "results.json"
     assert list(json.loads(saved.read_text())["lm_eval_ext"]["tasks"]) == ["bfcl_multi_turn_base"]
+
+
+def test_the_hourly_limit_is_waited_out(run):
+    statuses = iter([429] * 8)
+
+    def service(path, _):
+        status = next(statuses, 200) if path.startswith("/search") else 200
+        return status, {"total_searches_left": 5, "organic_results": [HIT]} if status == 200 else {
+            "error": "Slow down."
+        }
+
+    assert run("bfcl_web_search_base", service)["results"]["bfcl_web_search_base"]["score,none"] == 1
+
+
+@pytest.mark.parametrize("body", [{"error": "Your account has run out of searches."}, {"total_searches_left": 0}])
+def test_a_spent_account_is_not_waited_for(monkeypatch, body):
+    monkeypatch.setenv("SERPAPI_API_KEY", KEY)
+    monkeypatch.setattr(web_search, "RATE_LIMIT_SECONDS", [0] * 9)
+    paths = []
+    with loopback(lambda path, _: paths.append(path) or (429 if path.startswith("/search") else 200, body)) as url:
+        web = web_search.WebSearchAPI(url, show_snippet=True)
+        web.search_engine_query("q")
+    assert (web.refused, sum(path.startswith("/search") for path in paths)) == ([429], 1)
+
+
+def test_a_resumed_run_repeats_only_the_requests_that_failed(monkeypatch):
+    monkeypatch.setenv("SERPAPI_API_KEY", KEY)
+    monkeypatch.setattr(web_search, "RETRY_SECONDS", [])
+    journal, sent = {}, []
+
+    def remember(key, compute):
+        if (text := json.dumps(key)) not in journal:
+            journal[text] = compute()
+        return journal[text]
+
+    def service(path, _):
+        sent.extend(parse_qs(urlsplit(path).query).get("q", []))
+        return 503 if "q=bad" in path else 200, {"organic_results": [HIT], "echo": path}
+
+    monkeypatch.setattr(web_search.public_web, "fetch_page", lambda url: sent.append(url) or {"page": "Text"}[url])
+    calls = "search_engine_query(keywords='good'), search_engine_query(keywords='bad')"
+    calls = f"[{calls}, fetch_url_content(url='page'), fetch_url_content(url='gone')]"
+    with loopback(service) as url:
+        task = catalog.load_task("bfcl_web_search_base", {"data_dir": "sample", "search_url": url})
+        first, second = (
+            converse(task, task.items[:1], lambda p: calls * (len(p.content) == 2), RunContext(remember=remember))
+            for _ in range(2)
+        )
+    assert (first, sent) == (second, ["good", "bad", "page", "gone", "bad", "gone"])
+    assert KEY not in json.dumps(journal)

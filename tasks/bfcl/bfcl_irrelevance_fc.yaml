@@ -4,4 +4,5 @@ dataset_name: bfcl_irrelevance_fc
 dataset_kwargs:
   mode: fc
 metadata:
+  version: 2
   needs: [tools]

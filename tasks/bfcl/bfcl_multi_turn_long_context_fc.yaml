@@ -4,4 +4,5 @@ dataset_name: bfcl_multi_turn_long_context_fc
 dataset_kwargs:
   mode: fc
 metadata:
+  version: 2
   needs: [tools]

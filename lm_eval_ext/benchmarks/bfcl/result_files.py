@@ -35,7 +35,13 @@ _CALLING_TASKS = (
     "bfcl_live_multiple",
 )
 # `export` adds these parts of an answer to upstream's fields, so that its files score as the run did.
-_EXPORTED_FIELDS: dict[str, Any] = {"missing": str, "date": datetime.date, "tool_results": list[list[list[str]]]}
+_EXPORTED_FIELDS: dict[str, Any] = {
+    "missing": str,
+    "malformed": list[int],
+    "parsed": Any,
+    "date": datetime.date,
+    "tool_results": list[list[list[str]]],
+}
 
 
 def find_result_file(path: Path, dataset: BfclDataset) -> Path:
@@ -101,7 +107,7 @@ def read_results(path: Path, dataset: BfclDataset, item_ids: Collection[str] = (
 def answer_of(row: Row, with_tool_results: bool = False) -> dict[str, Any]:
     """Returns the answer that a row of a result file holds."""
     result = row["result"]
-    if not isinstance(result, str) and too_deep(result):
+    if any(not isinstance(saved, str | None) and too_deep(saved) for saved in (result, row.fields.get("parsed"))):
         return {"result": "", "missing": "too_deep"}
     answer = {"result": result}
     for name, shape in _EXPORTED_FIELDS.items():

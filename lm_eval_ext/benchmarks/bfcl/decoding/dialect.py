@@ -22,6 +22,8 @@ PROMPT_DECODERS = {
 # The decoders of the other formats, which are the same in every language.
 NATIVE_DECODERS: dict[ReplyFormat, CallDecoder] = {
     "tool_calls": json_calls.decode_tool_calls,
+    # The reply parser has already read such calls by the model's chat template, and saved them as an API's.
+    "template": json_calls.decode_tool_calls,
     "parsed": json_calls.decode_parsed,
     "hermes": json_formats.decode_hermes,
     "xlam": json_formats.decode_xlam,
@@ -85,5 +87,5 @@ def count_decodable(
 
 def best_native_format(results: Sequence[Any]) -> tuple[ReplyFormat, int]:
     """Returns the JSON format that decodes the most results, and how many it decodes."""
-    counts = {name: count_decodable(results, name) for name in NATIVE_DECODERS if name != "v1_json"}
+    counts = {name: count_decodable(results, name) for name in NATIVE_DECODERS if name not in ("template", "v1_json")}
     return max(counts.items(), key=lambda pair: pair[1])

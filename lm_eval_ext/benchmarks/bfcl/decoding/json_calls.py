@@ -61,8 +61,3 @@ def decode_v1_json(text: str) -> list[Call]:
     else:
         found = LiteralEvaluator().value(parse_expression(head.lstrip(" \t")))
     return as_calls([(found[0]["name"], found[0]["arguments"])])
-
-
-def strip_special_tokens(text: str) -> str:
-    """Removes the special tokens, such as `<|tool_call|>`, that some templates put around calls. Servers do too."""
-    return re.sub(r"\A\s*<\|\w{1,40}\|>|<\|\w{1,40}\|>\s*\Z", "", text)

@@ -7,12 +7,15 @@ from typing import Any
 from lm_eval_ext.api import Message, Prompt, Reply
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
+from lm_eval_ext.benchmarks.bfcl.decoding.as_written import saved_form
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools, with_language_notes
 from lm_eval_ext.benchmarks.bfcl.prompts.system import DEFAULT_STYLE, PromptStyle, prepend_system, system_prompt
-from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import call_id, calls_message, saved_form
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 from lm_eval_ext.tool_calls.calls import Call
+
+# APIs refuse a history with an empty message, so this stands for a reply without words or calls.
+NO_WORDS = "(no reply)"
 
 
 @dataclass(frozen=True)
@@ -24,16 +27,30 @@ class CallProtocol:
     # The functions are passed as tools, instead of being described in a system prompt.
     passes_tools: bool = False
     chat_api: bool = False
-    # The model is shown its earlier calls as `tool_calls`, instead of the text that it wrote.
-    resends_tool_calls: bool = False
 
-    def saved_result(self, reply: Reply) -> Any:
-        """Returns the reply as upstream's result files hold it."""
-        if reply.tool_calls:
-            return [{call.name: call.arguments} for call in reply.tool_calls]
-        return (
-            saved_form(reply.text, self.dialect.reply_format) if self.passes_tools and not self.chat_api else reply.text
-        )
+    @property
+    def saved_keys(self) -> tuple[str, ...]:
+        """The keys under which an answer holds its replies."""
+        local_tools = self.dialect.reply_format == "template" and not self.chat_api
+        return ("result", "parsed") if local_tools else ("result",)
+
+    def saved_reply(self, reply: Reply) -> dict[str, Any]:
+        """Returns the reply under `result` as upstream's files hold it, and under `parsed` as the parser read it."""
+        parsed = [{call.name: call.arguments} for call in reply.tool_calls] or reply.text
+        local_tools = self.passes_tools and not self.chat_api
+        result = saved_form(reply.raw_text, self.dialect.reply_format) if local_tools else parsed
+        return dict(zip(self.saved_keys, (result, parsed), strict=False))
+
+    def calls(self, reply: Reply) -> list[Call]:
+        """Returns the calls to run for one reply of a dialogue."""
+        return self.dialect.executable_calls(self.saved_reply(reply)[self.saved_keys[-1]])
+
+    def is_malformed(self, reply: Reply) -> bool:
+        """Returns whether the model began a call that was lost or cannot be read."""
+        if self.passes_tools and not self.chat_api and self.dialect.reply_format != "template":
+            # The user has named the format, so the parser's opinion counts only if that format finds no call either.
+            return reply.malformed_call and not self.calls(reply)
+        return reply.malformed_call or bool(reply.tool_calls and not self.calls(reply))
 
 
 class ChatHistory:
@@ -60,9 +77,9 @@ class ChatHistory:
         return Prompt(list(self.messages), tools=self.tools, constraint=constraint)
 
     def offer(self, functions: Sequence[Function]) -> None:
-        """Offers functions that were withheld. An API gets them as tools, and other models read them in a message."""
+        """Offers functions that were withheld. They join the tools, or in prompt mode a message describes them."""
         text = self.protocol.wording["more_functions"]
-        if self.protocol.passes_tools and self.protocol.chat_api:
+        if self.protocol.passes_tools:
             self.tools = [*self.tools, *self._tools(functions)]
         else:
             text = f"{list(functions)}\n{text}"
@@ -71,13 +88,23 @@ class ChatHistory:
     def add(self, reply: Reply, calls: Sequence[Call], results: Sequence[str]) -> None:
         """Appends the model's reply and the results of its calls."""
         protocol = self.protocol
-        ids = [call.id for call in reply.tool_calls] or [call_id(self.calls + n) for n in range(len(calls))]
+        given = reply.tool_calls if len(reply.tool_calls) == len(calls) and protocol.chat_api else ()
+        ids = [call.id for call in given] or [f"call{self.calls + number:05d}" for number in range(len(calls))]
         self.calls += len(calls)
         said: dict[str, Any] = {"role": "assistant", "content": reply.text}
-        if calls and protocol.resends_tool_calls:
-            said = calls_message(calls, ids, reply.text if reply.tool_calls else "")
+        if calls and protocol.passes_tools and reply.tool_calls:
+            said["tool_calls"] = [
+                {"id": key, "type": "function", "function": {"name": str(call.name), "arguments": call.arguments}}
+                for key, call in zip(ids, calls, strict=True)
+            ]
+        elif calls and protocol.passes_tools:  # Only the format that the user named reads these calls.
+            said["content"] = reply.raw_text or reply.text
+        elif protocol.chat_api and not reply.text.strip():
+            said["content"] = NO_WORDS
         if reply.thinking and not protocol.chat_api:
             said["reasoning_content"] = reply.thinking
+        if reply.provider_fields:
+            said["provider_fields"] = reply.provider_fields
         answers = [
             {"role": "tool", "name": str(call.name), "tool_call_id": key, "content": result}
             if protocol.passes_tools
@@ -85,7 +112,7 @@ class ChatHistory:
             for call, key, result in zip(calls, ids, results, strict=False)
         ]
         # An API takes tool messages only in answer to its own `tool_calls`.
-        if answers and protocol.chat_api and not protocol.passes_tools:
+        if answers and protocol.chat_api and "tool_calls" not in said:
             answers = [{"role": "user", "content": repr(answers)}]
         self.messages += _sendable([said, *answers])
 

@@ -15,6 +15,7 @@ from lm_eval_ext.api import (
     Conversation,
     Explanation,
     Provenance,
+    Reply,
     RunContext,
     SavedAnswers,
     Scores,
@@ -24,6 +25,7 @@ from lm_eval_ext.api import (
     Verdict,
     stratified_shuffle,
 )
+from lm_eval_ext.api.conversation import UNKNOWN_CALL_FORMAT
 from lm_eval_ext.benchmarks.bfcl import result_files
 from lm_eval_ext.benchmarks.bfcl.checking.abstention import is_saved_error
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure
@@ -31,6 +33,7 @@ from lm_eval_ext.benchmarks.bfcl.data.corpus import Corpus
 from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, Question, content_digest
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import BfclDataset
+from lm_eval_ext.benchmarks.bfcl.decoding.as_written import upstream_format
 from lm_eval_ext.benchmarks.bfcl.decoding.dialect import (
     JSON_TEXT_FORMATS,
     PROMPT_DECODERS,
@@ -41,7 +44,6 @@ from lm_eval_ext.benchmarks.bfcl.decoding.dialect import (
 from lm_eval_ext.benchmarks.bfcl.explanation import reply_text
 from lm_eval_ext.benchmarks.bfcl.options import BfclOptions, ReplyFormat
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol
-from lm_eval_ext.benchmarks.bfcl.prompts.tool_template import ToolTemplate
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
@@ -50,10 +52,13 @@ from lm_eval_ext.tool_calls.decoding import CallDecoder
 
 ItemT = TypeVar("ItemT", Question, Dialogue)
 
-# An answer is `{"result": what upstream saves}`. If there was no reply, its key `missing` names one of these causes.
+# An answer is `{"result": what upstream saves}`. With the format `template`, `parsed` holds the same replies as the
+# reply parser read them. `malformed` lists the turns in which a call was lost or unreadable.
+# If there was no reply, the key `missing` names one of these causes.
 MISSING_REASONS = {
     "too_long": "The conversation did not fit the model's context.",
     "cut_off": "The token limit came before any answer.",
+    "refused": "The server refused the request.",
     "search_failed": "The search service failed.",
     "too_deep": "The saved result is nested too deeply.",
 }
@@ -110,7 +115,9 @@ class BfclTask(BenchmarkTask[ItemT]):
 
     def check_model(self, items: Sequence[ItemT], context: RunContext) -> None:
         if self.dataset.mode == "structured" and not context.supports_grammar:
-            raise InputError(f"{self.name} constrains its replies, which this model cannot. Use --model gaudi_hf.")
+            raise InputError(
+                f"{self.name} constrains its replies, which this model cannot. Use gaudi_hf, vLLM or SGLang."
+            )
         self.protocol(context)
 
     def settings(self, context: RunContext | None) -> Settings:
@@ -118,7 +125,7 @@ class BfclTask(BenchmarkTask[ItemT]):
         return {"reply_format": known.reply_format, "underscore_to_dot": known.underscore_to_dot}
 
     def prepare(self, items: Sequence[ItemT], context: RunContext) -> Conversation[Any]:
-        """Returns the `CallProtocol`, so that the chat template is not probed again for each item."""
+        """Returns the `CallProtocol` that all items share."""
         yield from ()
         return self.protocol(context)
 
@@ -127,21 +134,21 @@ class BfclTask(BenchmarkTask[ItemT]):
         if self.dataset.mode != "fc":
             return CallProtocol(self.wording, Dialect(self.prompt_format), chat_api=context.chat_api)
         reply_format, underscores = self.options.reply_format, self.options.underscore_to_dot
-        if context.chat_api:
-            dialect = Dialect(reply_format or "tool_calls", underscores is not False)
-            return CallProtocol(self.wording, dialect, passes_tools=True, chat_api=True, resends_tool_calls=True)
-        template = ToolTemplate(context.render) if context.render else None
-        plain_task = f"bfcl_{self.dataset.category}"
-        if template is None or not template.shows_tools():
-            problem = "has no chat template" if template is None else "has a chat template that ignores tools"
-            raise InputError(f"{self.name} passes tools, and this model {problem}. Run {plain_task} instead.")
-        if not (reply_format := reply_format or template.reply_format()):
-            raise InputError(
-                f"{self.name}: this chat template writes calls in none of the known formats. Set reply_format "
-                f"(hermes, xlam, llama31, parsed or python), serve the model behind an API, or run {plain_task}."
+        problem = context.why_no_tools()
+        if problem and not (problem == UNKNOWN_CALL_FORMAT and reply_format not in (None, "template")):
+            remedy = (
+                "Set reply_format (hermes, xlam, llama31, parsed or python), or run"
+                if problem == UNKNOWN_CALL_FORMAT
+                else "Run"
             )
-        dialect = Dialect(reply_format, bool(underscores))
-        return CallProtocol(self.wording, dialect, passes_tools=True, resends_tool_calls=template.shows_calls())
+            raise InputError(
+                f"{self.name} passes tools, and this model {problem}. {remedy} bfcl_{self.dataset.category} instead."
+            )
+        dialect = Dialect(
+            reply_format or ("tool_calls" if context.chat_api else "template"),
+            context.chat_api if underscores is None else underscores,
+        )
+        return CallProtocol(self.wording, dialect, passes_tools=True, chat_api=context.chat_api)
 
     def dialect(self, settings: Settings) -> Dialect:
         """Returns the dialect that a run's settings describe."""
@@ -180,30 +187,57 @@ class BfclTask(BenchmarkTask[ItemT]):
             log.warning("%s: %d saved results are errors of the run that made them.", self.name, lost)
         if 2 * sum(not verdict.parsed for verdict in verdicts) > len(verdicts):
             replies = [reply for answer in answers for reply in self.replies(answer)]
-            details |= self._suggest_format(replies[: result_files.REPLIES_TO_TRY], dialect.reply_format)
+            read = [reply for answer in answers for reply in self.replies(self.reading(answer, dialect)[0])]
+            tried = slice(result_files.REPLIES_TO_TRY)
+            decoded = count_decodable(read[tried], dialect.reply_format, self.prompt_decoder)
+            details |= self._suggest_format(replies[tried], dialect.reply_format, decoded)
         rules = {"exact_strings": self.exact_strings, "finds_json_calls": dialect.reply_format in JSON_TEXT_FORMATS}
         return Scores(verdicts, details=details, settings={rule: True for rule, applies in rules.items() if applies})
 
+    def reading(self, answer: Answer, dialect: Dialect) -> tuple[Answer, Dialect]:
+        """Returns the answer with the replies to decode under `result`, and the dialect in which to decode them."""
+        if dialect.reply_format != "template" or "parsed" not in answer:
+            return answer, dialect
+        parsed = {**answer, "result": answer["parsed"]}
+        if not dialect.as_upstream:
+            return parsed, dialect
+        pairs = zip(self.replies(answer), self.replies(parsed), strict=False)
+        known = next((upstream_format(written) for written, calls in pairs if isinstance(calls, list)), None)
+        # Upstream leaves any other format to a server's parser.
+        return (answer, replace(dialect, reply_format=known)) if known else (parsed, dialect)
+
     def _verdicts(self, item: ItemT, answer: Answer, dialect: Dialect) -> Iterable[Verdict]:
         """Returns the item's verdicts, with `score_upstream` wherever the pack's rules can depart from upstream's."""
-        verdicts = list(self.verdicts(item, answer, dialect))
-        if dialect.as_upstream or not (self.exact_strings or dialect.reply_format in JSON_TEXT_FORMATS):
+        verdicts = list(self.verdicts(item, *self.reading(answer, dialect)))
+        departs = (
+            self.exact_strings or self.dataset.mode == "fc" or dialect.reply_format in ("template", *JSON_TEXT_FORMATS)
+        )
+        if dialect.as_upstream or not departs:
             return verdicts
         upstream = replace(dialect, as_upstream=True)
-        alike = not self.exact_strings and all(
-            upstream.executable_calls(reply) or not dialect.executable_calls(reply) for reply in self.replies(answer)
+        others = (
+            verdicts
+            if self._reads_alike(answer, dialect, upstream)
+            else self.verdicts(item, *self.reading(answer, upstream))
         )
         return [
             msgspec.structs.replace(own, metrics={**own.metrics, UPSTREAM: other.metrics.get(UPSTREAM, other.score)})
-            for own, other in zip(verdicts, verdicts if alike else self.verdicts(item, answer, upstream), strict=True)
+            for own, other in zip(verdicts, others, strict=True)
         ]
 
-    def _suggest_format(self, replies: Sequence[Any], used: ReplyFormat) -> dict[str, str]:
+    def _reads_alike(self, answer: Answer, dialect: Dialect, upstream: Dialect) -> bool:
+        """Returns True if upstream's verdict must be the same, which saves checking the answer twice."""
+        if self.exact_strings or "parsed" in answer or "malformed" in answer:
+            return False
+        replies = self.replies(answer) if dialect.reply_format in JSON_TEXT_FORMATS else ()
+        return all(upstream.executable_calls(reply) or not dialect.executable_calls(reply) for reply in replies)
+
+    def _suggest_format(self, replies: Sequence[Any], used: ReplyFormat, decoded: int) -> dict[str, str]:
         """Warns if another format would decode over twice as many of the replies, and returns that as a detail."""
         as_prompted = count_decodable(replies, "python", self.prompt_decoder)
         counts = dict([best_native_format(replies), ("python", as_prompted)])
         best = max(counts, key=counts.__getitem__)
-        if counts[best] <= 2 * count_decodable(replies, used, self.prompt_decoder):
+        if counts[best] <= 2 * decoded:
             return {}
         log.warning(
             "%s: most replies do not decode as %s, and %d of the first %d do as %s. "
@@ -211,6 +245,15 @@ class BfclTask(BenchmarkTask[ItemT]):
             *(self.name, used, counts[best], len(replies), best, self.name, best),
         )
         return {"better_format": best}
+
+
+def missing_cause(reply: Reply) -> str:
+    """Returns the key of `MISSING_REASONS` for a reply that is `missing`."""
+    return "too_long" if reply.too_long else "refused" if reply.refusal else "cut_off"
+
+
+def malformed_failure(turn: int | None = None) -> Failure:
+    return Failure("malformed_call", "It began a call that could not be read, or that the server dropped.", turn)
 
 
 def missing_failure(answer: Answer, turn: int | None = None) -> Failure | None:

@@ -19,7 +19,13 @@ from lm_eval_ext.benchmarks.bfcl.decoding.dialect import Dialect
 from lm_eval_ext.benchmarks.bfcl.explanation import clipped, shown_step, user_text
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol, ChatHistory
 from lm_eval_ext.benchmarks.bfcl.prompts.system import prepend_system
-from lm_eval_ext.benchmarks.bfcl.tasks.base import BfclTask, make_verdict, missing_failure
+from lm_eval_ext.benchmarks.bfcl.tasks.base import (
+    BfclTask,
+    make_verdict,
+    malformed_failure,
+    missing_cause,
+    missing_failure,
+)
 from lm_eval_ext.benchmarks.bfcl.tools.simulators import simulator
 from lm_eval_ext.benchmarks.bfcl.tools.toolbox import Toolbox
 from lm_eval_ext.errors import InputError
@@ -27,6 +33,14 @@ from lm_eval_ext.tool_calls.calls import Call
 
 # By the official rule, a conversation ends once the model has made calls in this many steps of one turn.
 MAX_STEPS = 21
+# In a turn with a malformed call, that call is the likely cause of these failures.
+_FOR_WANT_OF_A_CALL = (
+    "multi_turn:empty_turn_model_response",
+    "multi_turn:instance_state_mismatch",
+    "multi_turn:execution_response_mismatch",
+    "agentic:no_last_message",
+    "agentic:answer_not_found",
+)
 
 # Runs the calls of one step, and returns their results as the model reads them.
 CallExecutor = Callable[[Toolbox, Sequence[Call]], Conversation[list[str]]]
@@ -57,24 +71,26 @@ class DialogueTask(BfclTask[Dialogue]):
         toolbox = Toolbox(instances, self.wording["call_failed"])
         opening = prepend_system("\n\n".join(system), item.turns[0]) if system else item.turns[0]
         chat = ChatHistory(protocol, opening, item.functions)
-        answer: dict[str, Any] = {"result": []} | ({"tool_results": []} if self.keeps_tool_results else {})
+        keys = [*protocol.saved_keys, *["tool_results"] * self.keeps_tool_results]
+        answer: dict[str, Any] = {key: [] for key in keys}
         for number, messages in enumerate(item.turns):
             if number in item.withheld:
                 chat.offer(item.withheld[number])
             elif number:
                 chat.messages += messages
-            for turns in answer.values():
-                turns.append([])
+            for key in keys:
+                answer[key].append([])
             for _ in range(MAX_STEPS):
                 reply = yield from ask(chat.prompt())
-                if reply.too_long:
-                    return answer | {"missing": "too_long"}
-                step = {"result": protocol.saved_result(reply)}
-                calls = protocol.dialect.executable_calls(step["result"])
+                if reply.too_long or reply.refusal:
+                    return answer | {"missing": missing_cause(reply)}
+                calls = protocol.calls(reply)
                 results = yield from execute(toolbox, calls)
-                step["tool_results"] = list(map(clipped, results))
-                for key, turns in answer.items():
-                    turns[-1].append(step[key])
+                step = protocol.saved_reply(reply) | {"tool_results": list(map(clipped, results))}
+                for key in keys:
+                    answer[key][-1].append(step[key])
+                if protocol.is_malformed(reply):
+                    answer.setdefault("malformed", []).append(number)
                 chat.add(reply, calls, results)
                 if not calls:
                     break
@@ -98,6 +114,9 @@ class DialogueTask(BfclTask[Dialogue]):
 
     def verdicts(self, item: Dialogue, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
         failure, transcript = self.check_answer(item, answer, dialect)
+        malformed = answer.get("malformed", ())
+        if failure and failure.turn in malformed and failure.kind in _FOR_WANT_OF_A_CALL and not dialect.as_upstream:
+            failure = malformed_failure(failure.turn)._replace(difference=failure.difference)
         without_calls = (step.text for steps in transcript for step in steps if not step.calls)
         yield make_verdict(
             item.id,
@@ -105,7 +124,7 @@ class DialogueTask(BfclTask[Dialogue]):
             answer["result"],
             [self._turn(item, *numbered) for numbered in zip_longest(range(len(item.turns)), transcript)],
             [*item.functions, *chain.from_iterable(item.withheld.values())],
-            parsed=not any(attempts_call(text, item.functions) for text in without_calls),
+            parsed=not malformed and not any(attempts_call(text, item.functions) for text in without_calls),
             question="\n\n".join(message["content"] for turn in item.turns for message in turn),
             gold=json.dumps(item.expected, ensure_ascii=False),
         )

@@ -65,7 +65,7 @@ class MemoryTask(DialogueTask):
             # Upstream discards the changes of a conversation that ended in an error.
             memory = memory if "missing" in answer else changed
             finished += answer.keys().isdisjoint({"missing", "step_limit"})
-            calls += sum(len(protocol.dialect.executable_calls(reply)) for reply in self.replies(answer))
+            calls += sum(len(results) for turn in answer["tool_results"] for results in turn)
         return FilledMemory(memory, {"conversations": len(dialogues), "finished": finished, "calls": calls})
 
     def converse(self, item: Dialogue, context: RunContext) -> Conversation[Answer]:

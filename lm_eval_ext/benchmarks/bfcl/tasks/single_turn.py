@@ -17,7 +17,13 @@ from lm_eval_ext.benchmarks.bfcl.decoding.python import decode_python_v1
 from lm_eval_ext.benchmarks.bfcl.explanation import gold_call, shown_step, user_text
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol, ChatHistory
 from lm_eval_ext.benchmarks.bfcl.prompts.grammar import reply_grammar, v1_grammar
-from lm_eval_ext.benchmarks.bfcl.tasks.base import BfclTask, make_verdict, missing_failure
+from lm_eval_ext.benchmarks.bfcl.tasks.base import (
+    BfclTask,
+    make_verdict,
+    malformed_failure,
+    missing_cause,
+    missing_failure,
+)
 from lm_eval_ext.tool_calls.calls import DecodeError, UnsafeCall
 from lm_eval_ext.tool_calls.decoding import CallDecoder
 
@@ -56,8 +62,9 @@ class SingleTurnTask(BfclTask[Question]):
         return self.answer((yield from ask(self.prompt(item, protocol))), protocol)
 
     def answer(self, reply: Reply, protocol: CallProtocol) -> Answer:
-        missing = {"missing": "too_long" if reply.too_long else "cut_off"} if reply.missing else {}
-        return {"result": protocol.saved_result(reply), **missing}
+        if reply.missing:
+            return {**protocol.saved_reply(reply), "missing": missing_cause(reply)}
+        return protocol.saved_reply(reply) | ({"malformed": [0]} if protocol.is_malformed(reply) else {})
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
         yield self.check_reply(
@@ -82,6 +89,8 @@ class SingleTurnTask(BfclTask[Question]):
                 failure = decoding_failure(error, result, question.functions)
                 # An empty list declines to call, although the Java and JavaScript decoders reject it.
                 parsed = result == "[]"
+            if answer.get("malformed") and not dialect.as_upstream:
+                failure, parsed = malformed_failure(), False
         gold = json.dumps([{name: accepted} for name, accepted in question.expected], ensure_ascii=False)
         turn = Turn(user_text(question.messages), list(map(gold_call, question.expected)), [shown_step(result, calls)])
         fields |= {"parsed": parsed, "question": question.messages[-1]["content"], "gold": gold}
@@ -100,9 +109,13 @@ class RelevanceTask(SingleTurnTask):
         except DecodeError as error:
             unsafe = isinstance(error, UnsafeCall)
         called = bool(calls)
-        broken = not called and (unsafe or is_saved_error(result) or attempts_call(result, item.functions))
+        # A saved list stands for an API's tool calls, even if their arguments are no JSON.
+        malformed = not called and bool(answer.get("malformed") or (isinstance(result, list) and result))
+        broken = not called and (malformed or unsafe or is_saved_error(result) or attempts_call(result, item.functions))
         failure, metrics, gold = missing_failure(answer), {}, "no call"
         parsed = not broken and not failure
+        if malformed and not failure and not dialect.as_upstream:
+            failure = malformed_failure()
         if self.dataset.kind == "relevance":
             gold = "any call"
             if not called and not failure:

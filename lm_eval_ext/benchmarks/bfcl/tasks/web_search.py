@@ -72,7 +72,7 @@ class WebSearchTask(DialogueTask):
         )
         system = [self.wording["final_answer"]]
         answer = yield from self.run_dialogue(item, protocol, {"web": web}, system, executor.execute)
-        if web.failed and self.check_answer(item, answer, protocol.dialect)[0]:
+        if web.failed and self.check_answer(item, *self.reading(answer, protocol.dialect))[0]:
             return {**answer, "missing": "search_failed"}
         return answer
 

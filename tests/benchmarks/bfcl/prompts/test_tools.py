@@ -4,10 +4,14 @@ import json
 
 import pytest
 
+from lm_eval_ext.api import Reply, RunContext, ToolCall
+from lm_eval_ext.benchmarks.bfcl.export import export
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.results.record import read_run
 from lm_eval_ext.runner.saved import score_saved
-from support.bfcl import chat_tokenizer, loopback
+from support.bfcl import bfcl_task, chat_tokenizer, converse, item_of, loopback, score_live
 from support.scripted import ScriptedLM
+from support.templates import Writer, real_tokenizer, tokenizer_with, written_calls
 
 TEMPLATE = (
     "Tools: {{ tools | tojson }}{% for m in messages %}<{{ m.role }}>{% if m.tool_calls %}"
@@ -42,8 +46,8 @@ TASKS = ["bfcl_simple_python_fc", "bfcl_multi_turn_base_fc", "bfcl_irrelevance_f
 SAMPLE = {"data_dir": "sample"}
 
 
-def scores(results):
-    return [results["results"][task]["score,none"] for task in TASKS]
+def scores(results, metric="score"):
+    return [results["results"][task][f"{metric},none"] for task in TASKS]
 
 
 def dialect(results):
@@ -60,7 +64,8 @@ def test_the_format_is_worked_out_from_the_template(family, tiny_model, evaluate
 
     model = ScriptedLM(reply, chat_tokenizer(tiny_model, TEMPLATE.replace("CALLS", written)))
     results = evaluate(model, TASKS, metadata=SAMPLE)
-    assert (scores(results), dialect(results)) == ([0.25, 0.5, 1], [family, False])
+    assert (scores(results), dialect(results)) == ([0.25, 0.5, 1], ["template", False])
+    assert scores(results, "score_upstream") == [0.25, 0.5, 1]
     assert any('"type": "number"' in prompt and "<system>" not in prompt for prompt in model.prompts)
     assert any("get_ticket" in p.partition("<user>")[2] and "Gate sticks" in p for p in model.prompts)
 
@@ -70,7 +75,7 @@ def test_the_format_is_worked_out_from_the_template(family, tiny_model, evaluate
     [
         (None, "has no chat template"),
         ("{% for m in messages %}{{ m.content }}{% endfor %}", "ignores tools"),
-        (TEMPLATE.replace("CALLS", "<f={{ calls[0].name }}>{{ calls[0].arguments.x }}</f>"), "Set reply_format"),
+        (TEMPLATE.replace("CALLS", ""), "Set reply_format"),
     ],
 )
 def test_a_template_that_cannot_serve_is_refused(template, problem, tiny_model, evaluate):
@@ -94,7 +99,13 @@ def test_a_saved_run_is_scored_again_in_its_own_dialect(tiny_model, evaluate, tm
     results = evaluate(model, TASKS[0], metadata={"bfcl": {**SAMPLE, "underscore_to_dot": True}})
     (tmp_path / "results.json").write_text(json.dumps(results, default=str))
     again = score_saved(TASKS[0], tmp_path / "results.json")
-    assert (again["results"][TASKS[0]]["score,none"], dialect(again)) == (0.25, ["hermes", True])
+    assert (again["results"][TASKS[0]]["score,none"], dialect(again)) == (0.25, ["template", True])
+    assert (
+        score_saved(TASKS[0], tmp_path / "results.json", {"reply_format": "xlam"})["results"][TASKS[0]][
+            "score_upstream,none"
+        ]
+        == 0
+    )
 
 
 def through_api(evaluate, answer, tasks):
@@ -143,5 +154,71 @@ def test_an_odd_call_can_be_shown_to_the_model_again(family, reply, tiny_model, 
     # Real templates join a call's name to text, and write its arguments as JSON.
     strict = "{% for c in calls if ('' + c.name + c.arguments | tojson) is none %}{% endfor %}"
     model = ScriptedLM(script, chat_tokenizer(tiny_model, TEMPLATE.replace("CALLS", strict + FAMILIES[family][0])))
-    assert evaluate(model, TASKS[1], metadata=SAMPLE)["results"][TASKS[1]]["score,none"] == 0
+    assert (
+        evaluate(model, TASKS[1], metadata={"bfcl": {**SAMPLE, "reply_format": family}})["results"][TASKS[1]][
+            "score,none"
+        ]
+        == 0
+    )
     assert any("<tool>" in prompt for prompt in model.prompts)
+
+
+OVEN = ("preheat_oven", {"settings": {"celsius": 190, "fan": True}})
+
+
+def test_a_named_format_reads_a_model_whose_template_shows_no_calls(evaluate):
+    model = Writer(json.dumps({"name": OVEN[0], "arguments": OVEN[1]}), tokenizer_with(TEMPLATE.replace("CALLS", "")))
+    results = evaluate(model, TASKS[0], metadata={"bfcl": {**SAMPLE, "reply_format": "xlam"}})
+    assert results["results"][TASKS[0]]["score,none"] == 0.25
+
+
+@pytest.mark.parametrize(
+    ("template", "words", "upstream"),
+    [
+        ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "", 0),
+        ("Qwen-Qwen2.5-7B-Instruct", "One moment.\n", 1),
+        ("Qwen3-Coder", "One moment.\n", 1),
+        ("openai-gpt-oss-120b", "", 1),
+        ("mistralai-Mistral-Nemo-Instruct-2407", "", 1),
+    ],
+)
+def test_a_call_as_a_real_template_writes_it_counts_live_and_after_export(
+    shared, evaluate, tmp_path, template, words, upstream
+):
+    tokenizer = real_tokenizer(shared, template)
+    results = evaluate(Writer(words + written_calls(tokenizer, [OVEN]), tokenizer), TASKS[::2], metadata=SAMPLE)
+    (tmp_path / "results.json").write_text(json.dumps(results, default=str))
+    export(read_run(tmp_path / "results.json"), tmp_path)
+    for task, expected in [(TASKS[0], (0.25, 0.25 * upstream)), (TASKS[2], (0, 1 - upstream))]:
+        for run in (results, score_saved(task, tmp_path / "result", SAMPLE)):
+            assert (run["results"][task]["score,none"], run["results"][task]["score_upstream,none"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "error"),
+    [
+        (Reply(malformed_call=True), "malformed_call"),
+        (Reply(tool_calls=[ToolCall("c1", "get_ticket", '{"ticket_id": ')]), "malformed_call"),
+        (Reply(refusal="content_filter"), "no_reply:refused"),
+    ],
+)
+@pytest.mark.parametrize(
+    "name", ["irrelevance", "irrelevance_fc", "live_relevance_fc", "parallel_fc", "multi_turn_base_fc", "memory_kv_fc"]
+)
+def test_a_lost_call_or_a_refusal_is_wrong_and_has_its_own_error_type(name, reply, error):
+    task, context = bfcl_task(name, "sample"), RunContext(chat_api=True)
+    verdicts = score_live(task, task.items, converse(task, task.items, lambda _: reply, context), context).verdicts
+    assert {(verdict.score, verdict.error) for verdict in verdicts} == {(0, error)}
+    assert {verdict.metrics["score_upstream"] for verdict in verdicts} == {name.startswith("irrelevance")}
+
+
+def test_an_apis_history_has_the_providers_fields_and_no_empty_message():
+    task, prompts = bfcl_task("multi_turn_base_fc", "sample"), []
+    fields = {"reasoning_content": "Look it up."}
+    replies = iter(
+        [Reply(tool_calls=[ToolCall("c1", "get_ticket", '{"ticket_id": 4}')], provider_fields=fields), "", ""]
+    )
+    items = [item_of(task, "multi_turn_base_0")]
+    converse(task, items, lambda prompt: prompts.append(prompt) or next(replies), RunContext(chat_api=True))
+    _, call, result, empty, _ = prompts[-1].content
+    assert (call["provider_fields"], result["tool_call_id"], empty["content"]) == (fields, "c1", "(no reply)")

@@ -9,4 +9,5 @@ dataset_kwargs:
 metadata:
   description: Questions about earlier conversations, answered from a vector memory
   downloads:
+    bfcl-eval: 1925664
     sentence-transformers/all-MiniLM-L6-v2: 91335288

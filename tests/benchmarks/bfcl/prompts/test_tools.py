@@ -32,8 +32,8 @@ FAMILIES = {
         lambda call: "<|python_tag|>" + json.dumps({"name": call["name"], "parameters": call["arguments"]}),
     ),
     "python": (
-        "<|call|>[{% for c in calls %}{{ c.name }}({% for k, v in c.arguments.items() %}{{ k }}={{ v }}{% endfor %}),"
-        "{% endfor %}]<|done|>",
+        "<|call|>[{% for c in calls %}{{ c.name }}({% for k, v in c.arguments.items() %}{{ k }}={{ v | tojson }}"
+        "{{ '' if loop.last else ', ' }}{% endfor %}){{ '' if loop.last else ', ' }}{% endfor %}]<|done|>",
         lambda call: "<|call|>[{}({}={!r})]<|done|>".format(call["name"], *next(iter(call["arguments"].items()))),
     ),
 }
@@ -175,7 +175,7 @@ def test_a_named_format_reads_a_model_whose_template_shows_no_calls(evaluate):
 @pytest.mark.parametrize(
     ("template", "words", "upstream"),
     [
-        ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "", 0),
+        ("meta-llama-Llama-3.1-8B-Instruct", "", 0),
         ("Qwen-Qwen2.5-7B-Instruct", "One moment.\n", 1),
         ("Qwen3-Coder", "One moment.\n", 1),
         ("openai-gpt-oss-120b", "", 1),

@@ -104,7 +104,9 @@ def test_a_broken_call_counts_as_unparsed_and_prose_does_not(tickets):
 def test_the_travel_simulator_goes_by_the_runs_date(day, adult):
     task, context = bfcl_task("multi_turn_base"), RunContext(**day)
     item = next(item for item in task.items if "TravelAPI" in item.states)
-    person = "first_name='A', last_name='B', date_of_birth='2008-06-01', passport_number='US1'"
+    travel = task.simulators(item)["TravelAPI"]
+    person = f"first_name={travel.user_first_name!r}, last_name={travel.user_last_name!r}, "
+    person += "date_of_birth='2008-06-01', passport_number='US1'"
     call = f"[verify_traveler_information({person})]"
     verdict, _, prompts = play(task, item, [call, *["Done."] * 9], context)
     seen = prompts[1].content[-1]["content"]

@@ -20,6 +20,7 @@ def report(runs: tuple[Path, ...], output: Path, names: tuple[str, ...], images:
     """Write one self-contained page: scores, a leaderboard, error types and a searchable list of items.
 
     Each RUN is a results file or the folder that holds one. Run lm_eval with --log_samples to see the prompts.
+    Runs of one model on different tasks share a column, and so do such runs with the same --name.
 
     \b
     Examples:
@@ -29,15 +30,12 @@ def report(runs: tuple[Path, ...], output: Path, names: tuple[str, ...], images:
     from lm_eval_ext.analysis.display import printable
     from lm_eval_ext.analysis.path_checks import check_outputs_are_not_inputs
     from lm_eval_ext.analysis.report.labelled_runs import load_labelled_runs
-    from lm_eval_ext.analysis.report.page import render
+    from lm_eval_ext.analysis.report.page import write_report
     from lm_eval_ext.logs import log
-    from lm_eval_ext.sources.files import write_text
 
     check_outputs_are_not_inputs([output], runs)
     if not rescore:
         os.environ["HF_HUB_OFFLINE"] = "1"  # Thumbnails are not worth downloading a data set for.
-    html, notes = render(load_labelled_runs(runs, names), images, rescore)
-    write_text(output, html)
-    for note in notes:
+    for note in write_report(load_labelled_runs(runs, names), output, images, rescore):
         log.warning("%s", printable(note))
     click.echo(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")

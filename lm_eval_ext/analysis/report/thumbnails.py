@@ -3,11 +3,12 @@
 import base64
 import io
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lm_eval_ext.analysis.report.items import ItemKey, ItemResult
+from lm_eval_ext.analysis.report.item_result import UnitKey
+from lm_eval_ext.analysis.report.items import Items
 from lm_eval_ext.analysis.report.labelled_runs import LabelledRun
 from lm_eval_ext.api import Image
 from lm_eval_ext.errors import InputError
@@ -15,22 +16,14 @@ from lm_eval_ext.logs import log
 from lm_eval_ext.results.record import TaskRecord
 
 MAX_SIDE_PIXELS = 256
-# An image is identified by its task, the hash of the task's data, and its item. An item's copies and rounds share it.
-ImageKey = tuple[str, str, str]
 
 
-def image_key(item: ItemKey) -> ImageKey:
-    return item.task, item.data, item.unit
-
-
-def make_thumbnails(
-    runs: Sequence[LabelledRun], items: Mapping[ItemKey, Sequence[ItemResult | None]], limit: int
-) -> tuple[dict[ImageKey, str], list[str]]:
+def make_thumbnails(runs: Sequence[LabelledRun], items: Items, limit: int) -> tuple[dict[UnitKey, str], list[str]]:
     """Returns at most `limit` thumbnails as data URLs, and notes on the images that were left out."""
     records = {
         (name, record.signature.data): record
         for run in reversed(runs)
-        for name, record in run.saved.record.tasks.items()
+        for name, record in run.tasks.items()
         if record.pictures
     }
     keys = _by_priority({item: results for item, results in items.items() if (item.task, item.data) in records})
@@ -55,16 +48,16 @@ def make_thumbnails(
     return thumbnails, notes
 
 
-def _by_priority(items: Mapping[ItemKey, Sequence[ItemResult | None]]) -> list[ImageKey]:
+def _by_priority(items: Items) -> list[UnitKey]:
     """Returns the images of items on which the runs differ, then those of failed items, then the rest.
 
     Within each of the three, the tasks take turns.
     """
-    priorities: dict[ImageKey, int] = {}
+    priorities: dict[UnitKey, int] = {}
     for item, results in items.items():
         scores = {result.score or 0.0 for result in results if result}
         priority = 0 if len(scores) > 1 else 1 if min(scores) < 1 else 2
-        priorities[image_key(item)] = min(priority, priorities.get(image_key(item), priority))
+        priorities[item.unit_key] = min(priority, priorities.get(item.unit_key, priority))
     seen: Counter[tuple[str, int]] = Counter()
     order = {}
     for key, priority in priorities.items():

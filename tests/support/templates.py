@@ -16,6 +16,28 @@ TURNS = (
     "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}"
     "{% if add_generation_prompt %}<assistant>{% endif %}"
 )
+# The templates that cannot be given tools, by the start of the reason.
+REFUSED = {
+    "has a chat template that ignores tools": [
+        "HuggingFaceTB-SmolLM3-3B",
+        "deepseek-ai-DeepSeek-R1-Distill-Llama-8B",
+        "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B",
+        "deepseek-ai-DeepSeek-V3.1",
+        "google-gemma-2-2b-it",
+        "llama-cpp-rwkv-world",
+        "microsoft-Phi-3.5-mini-instruct",
+    ],
+    "has a chat template that fails": ["MiroThinker", "fireworks-ai-llama-3-firefunction-v2", "llama-cpp-deepseek-r1"],
+    "has a chat template that does not show how": [
+        "Kimi-K2-Instruct",
+        "Kimi-K2-Thinking",
+        "LFM2-8B-A1B",
+        "LFM2.5-Instruct",
+    ],
+}
+REASONS = {name: reason for reason, names in REFUSED.items() for name in names}
+# This template asks for its format in words, and never writes a call.
+DESCRIBES = "ibm-granite-granite-3.3-2B-Instruct"
 _QUESTION = {"role": "user", "content": "Well?"}
 
 

@@ -7,30 +7,9 @@ import pytest
 from lm_eval_ext.api import Prompt
 from lm_eval_ext.runner.chat.tool_support import why_no_tools
 from lm_eval_ext.runner.client import ModelClient
-from support.templates import Writer, real_tokenizer, tool, written, written_calls
+from support.docs import ROOT
+from support.templates import REASONS, REFUSED, Writer, tool, written, written_calls
 
-# The templates that cannot be given tools, by the start of the reason.
-REFUSED = {
-    "has a chat template that ignores tools": [
-        "HuggingFaceTB-SmolLM3-3B",
-        "deepseek-ai-DeepSeek-R1-Distill-Llama-8B",
-        "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B",
-        "deepseek-ai-DeepSeek-V3.1",
-        "google-gemma-2-2b-it",
-        "llama-cpp-rwkv-world",
-        "microsoft-Phi-3.5-mini-instruct",
-    ],
-    "has a chat template that fails": ["MiroThinker", "fireworks-ai-llama-3-firefunction-v2", "llama-cpp-deepseek-r1"],
-    "has a chat template that does not show how": [
-        "Kimi-K2-Instruct",
-        "Kimi-K2-Thinking",
-        "LFM2-8B-A1B",
-        "LFM2.5-Instruct",
-    ],
-}
-REASONS = {name: reason for reason, names in REFUSED.items() for name in names}
-# This template asks for its format in words, and never writes a call.
-DESCRIBES = "ibm-granite-granite-3.3-2B-Instruct"
 TOOLS = [
     tool("post.send", code="string", note="string", count="integer", kilos="number", fast="boolean"),
     tool("pack", items="array", box="object", zip="string"),
@@ -41,16 +20,6 @@ PACK = ("pack", {"items": ["a, b", "1"], "box": {"size": [1, 2.5], "lid": {"shut
 USER = {"role": "user", "content": "Send it."}
 
 
-@pytest.fixture(scope="module")
-def tokenizers(shared):
-    return {path.stem: real_tokenizer(shared, path.stem) for path in sorted((shared / "templates").glob("*.jinja"))}
-
-
-@pytest.fixture(scope="module")
-def writing_calls(tokenizers):
-    return {name: tokenizer for name, tokenizer in tokenizers.items() if name not in (*REASONS, DESCRIBES)}
-
-
 def calls_of(reply):
     return [(call.name, json.loads(call.arguments)) for call in reply.tool_calls]
 
@@ -58,6 +27,8 @@ def calls_of(reply):
 def test_only_the_templates_that_the_manual_names_are_refused(tokenizers):
     reasons = {name: reason for name, tokenizer in tokenizers.items() if (reason := why_no_tools(tokenizer, {}))}
     assert {name: reason[: len(REASONS.get(name, ""))] for name, reason in reasons.items()} == REASONS
+    manual = (ROOT / "docs/chat.md").read_text(encoding="utf-8")
+    assert [name for name in reasons if f"`{name}`" not in manual] == []
 
 
 def test_calls_are_read_with_their_types_and_the_words_around_them(writing_calls):

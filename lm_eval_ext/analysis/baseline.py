@@ -12,7 +12,7 @@ from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
 from lm_eval_ext.analysis.secondary_measures import secondary_measures
 from lm_eval_ext.analysis.snapshot import take_snapshot
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.results.record import read_run
+from lm_eval_ext.results.record import KEY, read_run
 from lm_eval_ext.sources.files import mentions, read_text, write_text
 
 FORMAT_KEY = "lm_eval_ext_baseline"
@@ -71,6 +71,8 @@ def read_snapshot(location: Path) -> Snapshot:
 
 def _read_run(location: Path) -> Snapshot:
     run = read_run(location)
+    # The record has been converted, and its raw form is most of a large run's memory.
+    run.results.pop(KEY, None)
     snapshot = take_snapshot(run)
     return msgspec.structs.replace(snapshot, measures=snapshot.measures + secondary_measures(run))
 

@@ -50,7 +50,8 @@ def stream_samples(run: Run, task: str) -> Iterator[Sample]:
     occurrences: Counter[str] = Counter()
     seen: dict[str, dict[str, int]] = defaultdict(dict)
     for row, text in _stream(path):
-        doc_id = str(row["doc_id"])
+        # A log that went through a data frame may have 7.0 for 7.
+        doc_id = str(row["doc_id"]).removesuffix(".0")
         if "filter" in row.fields:
             name = str(row.fields["filter"])
         else:

@@ -113,6 +113,13 @@ def test_a_log_survives_an_editor(tmp_path, encoding):
     assert read_snapshot(run) == before
 
 
+def test_doc_ids_may_be_written_with_a_decimal_point(tmp_path):
+    run = write_old_run(tmp_path / "a", 6, 30)
+    before, log = read_snapshot(run), next(run.glob("samples_*"))
+    log.write_text(log.read_text().replace(', "arguments"', '.0, "arguments"'))
+    assert read_snapshot(run) == before
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -26,9 +26,9 @@ class CallMatch:
     def __init__(self, logged: Sequence[Call], made: Sequence[Call], tools: Mapping[str, Tool], rules: Rules) -> None:
         self._logged, self._made = logged, made
         self._wanted, self._called = Counter(call.name for call in logged), Counter(call.name for call in made)
-        # For each tool that was called as often as in the log: the mismatches of every pair of those calls.
+        # If the tools are right, this holds for each of them the mismatches of every pair of its calls.
         self._pairs: dict[str, list[list[list[Mismatch]]]] = {}
-        for name in (name for name in self._wanted if self._wanted[name] == self._called[name]):
+        for name in self._wanted if self.right_tools else ():
             comparer = ArgumentComparer(tools[name], rules)
             self._pairs[name] = [
                 [comparer.mismatches(expected.arguments, actual.arguments) for actual in made if actual.name == name]
@@ -48,19 +48,23 @@ class CallMatch:
                     if all(mismatch.for_judge for mismatch in pair):
                         yield from ((name, mismatch) for mismatch in pair)
 
-    def wrong_arguments(self, accepted: Callable[[str, Mismatch], bool]) -> dict[str, Mismatch | None]:
-        """Returns the first wrong argument, or None, for each tool that was called as often as in the log."""
-        return {name: _unmatched(table, partial(accepted, name)) for name, table in self._pairs.items()}
+    def failure(self, accepted: Callable[[str, Mismatch], bool]) -> Failure | None:
+        """Returns the first thing that is wrong, or None. `accepted` says if the judge accepted a tool's argument."""
+        if not self.right_tools:
+            return self._wrong_tools()
+        for name, table in self._pairs.items():
+            if mismatch := _unmatched(table, partial(accepted, name)):
+                return _wrong_argument(name, mismatch)
+        return None
 
-    def wrong_tools(self) -> Failure:
-        """Describes how the tools that were called differ from the log's."""
+    def _wrong_tools(self) -> Failure:
         missing, extra = self._wanted - self._called, self._called - self._wanted
         error = "wrong_tool" if missing and extra else "missing_call" if missing else "extra_call"
         error = "no_call" if not self._made else "unwanted_call" if not self._logged else error
         return Failure(error, Difference("calls", listed(self._logged), listed(self._made)))
 
 
-def wrong_argument(tool: str, mismatch: Mismatch) -> Failure:
+def _wrong_argument(tool: str, mismatch: Mismatch) -> Failure:
     expected, actual = ("left out" if value is ABSENT else shown(value) for value in mismatch[1:3])
     return Failure(mismatch.error, Difference(f"{tool}({mismatch.where})", expected, actual))
 

@@ -8,7 +8,7 @@ from lm_eval_ext.benchmarks.custom_tools.answers import TurnAnswer
 from lm_eval_ext.benchmarks.custom_tools.arguments import Mismatch
 from lm_eval_ext.benchmarks.custom_tools.calls import shown_call
 from lm_eval_ext.benchmarks.custom_tools.chat_logs import ChatLog, LoggedTurn
-from lm_eval_ext.benchmarks.custom_tools.matching import NO_CALL, CallMatch, Failure, listed, wrong_argument
+from lm_eval_ext.benchmarks.custom_tools.matching import NO_CALL, CallMatch, Failure, listed
 from lm_eval_ext.benchmarks.custom_tools.prompts import RESULT
 from lm_eval_ext.benchmarks.custom_tools.rules import Rules
 from lm_eval_ext.tool_calls.calls import Call
@@ -38,21 +38,20 @@ def turn_verdict(
     turn, made = log.turns[index], answer.decoded_calls()
     fault = None if made is not None else answer.fault or "malformed_call"
     match = CallMatch(turn.calls, made or [], log.tools, rules)
-    wrong = match.wrong_arguments(partial(accepted, turn))
-    failure = next((wrong_argument(name, mismatch) for name, mismatch in wrong.items() if mismatch), None)
     if fault:
-        failure = Failure(fault, Difference("calls", listed(turn.calls), _FAULTS[fault]))
-    elif not match.right_tools:
-        failure = match.wrong_tools()
+        failure: Failure | None = Failure(fault, Difference("calls", listed(turn.calls), _FAULTS[fault]))
+    else:
+        failure = match.failure(partial(accepted, turn))
 
-    tried = bool(answer.calls) or fault == "malformed_call"
+    tried = bool(answer.calls) or fault == "malformed_call" or (fault == "cut_off" and bool(answer.text.strip()))
     violation = _violation(log, made or [])
-    metrics = {
-        **({"right_tool": float(match.right_tools)} if turn.calls else {"unwanted_call": float(tried)}),
-        **({"valid": float(not fault and not violation)} if tried else {}),
-    }
-    for label in filter(rows.__contains__, labels(turn)):
-        metrics[rows[label]] = float(label in wrong and not wrong[label] if turn.calls else not failure)
+    metrics = {rows[label]: float(not failure) for label in labels(turn) if label in rows}
+    if turn.calls:
+        metrics["right_tool"] = float(not fault and match.right_tools)
+    elif tried or not fault:  # A reply that never came says nothing about whether the model would call.
+        metrics["unwanted_call"] = float(tried)
+    if tried:
+        metrics["valid"] = float(not fault and not violation)
 
     calls = [f"{call.name}({call.arguments})" for call in answer.calls] if made is None else list(map(shown_call, made))
     question = _question(log, turn)

@@ -121,8 +121,8 @@ ONE, TWO, PING = ("refund", {"amount": 1}), ("refund", {"amount": 2}), ("ping", 
     ("logged", "made", "error", "metrics"),
     [
         ([ONE, TWO, PING], [PING, TWO, ONE], None, {"right_tool": 1, "score[refund]": 1, "score[ping]": 1}),
-        ([ONE, TWO, PING], [ONE, ONE, PING], "wrong_value", {"right_tool": 1, "score[refund]": 0, "score[ping]": 1}),
-        ([ONE, PING], [ONE], "missing_call", {"right_tool": 0, "score[refund]": 1, "score[ping]": 0}),
+        ([ONE, TWO, PING], [ONE, ONE, PING], "wrong_value", {"right_tool": 1, "score[refund]": 0, "score[ping]": 0}),
+        ([ONE, PING], [ONE], "missing_call", {"right_tool": 0, "score[refund]": 0, "score[ping]": 0}),
         ([ONE], [ONE, ONE], "extra_call", {"right_tool": 0, "score[refund]": 0}),
         ([ONE], [("pay", {})], "wrong_tool", {"right_tool": 0, "score[refund]": 0, "valid": 0}),
         ([], [PING], "unwanted_call", {"unwanted_call": 1, "score[no call]": 0}),
@@ -156,6 +156,7 @@ def test_calls_match_in_any_order_and_each_once(tmp_path, logged, made, error, m
 def test_a_malformed_or_missing_reply_is_neither_a_call_nor_an_abstention(tmp_path, logged, name, given, error):
     found = verdict(tmp_path, TOOLS, logged, given, name)
     assert (found.score, found.error, found.parsed) == (0, error, False)
+    assert found.metrics.get("unwanted_call") != 0
 
 
 SCALARS = st.sampled_from([None, True, False, 0, 1, 1.0, -1, "", "1", "a", "A"])

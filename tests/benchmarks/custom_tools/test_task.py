@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from llguidance import LLMatcher, LLTokenizer
@@ -8,12 +9,14 @@ from lm_eval_ext import catalog
 from lm_eval_ext.api import Reply, RunContext, drive
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.writing import write_results
+from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.saved import score_saved
 from support.chat_logs import calling, tool, user, write_logs
 from support.judges import chat_server, fenced, use_own_cache
 from support.loopback import serving
 from support.made_runs import command
 from support.scripted import ScriptedLM
+from support.templates import Writer, real_tokenizer, written, written_calls
 
 SAMPLE = catalog.definition("custom_tools").benchmark.sample / "test.jsonl"
 LOGS = [json.loads(line) for line in SAMPLE.read_text().splitlines()]
@@ -39,7 +42,10 @@ def run(evaluate, tmp_path, monkeypatch):
     def run(script, data=SAMPLE, name="results", predict_only=False, **options):
         def respond(request):
             body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
-            request.send(json.dumps({"choices": [{"message": script(body), "finish_reason": "stop"}]}).encode())
+            offered = body["tools"][0]["function"]["name"]
+            # Before a run, one request checks that the server passes tools on.
+            message = calling((offered, {})) if offered.startswith("ping_") else script(body)
+            request.send(json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode())
 
         with serving(respond) as url:
             results = evaluate(
@@ -74,6 +80,29 @@ def test_an_api_that_repeats_the_log_scores_1_and_its_run_gates_one_that_does_no
     assert command("baseline", right, "--output", tmp_path / "baseline.json").exit_code == 0
     assert "0.9286" in command("compare", tmp_path / "baseline.json", wrong).output
     assert command("report", right, wrong, "--output", tmp_path / "report.html").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["Qwen3.5-4B", "openai-gpt-oss-120b", "mistralai-Mistral-Nemo-Instruct-2407", "meta-llama-Llama-3.3-70B-Instruct"],
+)
+def test_a_model_that_repeats_the_log_in_its_templates_format_scores_1(shared, sample, template):
+    task, tokenizer = catalog.load_task("custom_tools"), real_tokenizer(shared, template)
+
+    def repeat(log, turn, prompt):
+        calls = [(call.name, call.arguments) for call in turn.calls]
+        words = {"content": log.messages[turn.position]["content"]}
+        text = written_calls(tokenizer, calls) if calls else written(tokenizer, words)
+        return ModelClient(Writer(text, tokenizer)).respond([replace(prompt, max_tokens=1024)])[0]
+
+    def answer(log):
+        conversation = task.converse(log, RunContext())
+        return drive(
+            conversation, lambda prompts: [repeat(log, *pair) for pair in zip(log.turns, prompts, strict=True)]
+        )
+
+    verdicts = task.score(task.items, list(map(answer, task.items)), {}).verdicts
+    assert [(verdict.score, verdict.reason) for verdict in verdicts] == [(1, None)] * 14
 
 
 def test_a_conversation_is_one_draw_in_the_standard_error(run, tmp_path):

@@ -84,6 +84,8 @@ def read_skill(file: Readable, skips: Skips) -> ShoppingFile:
 
     def item(id: str, row: Row) -> ShoppingItem:
         task, metric = str(row["task_name"]).strip(), row.text("metric").strip().lower()
+        if row["task_name"] is None or not task:
+            raise row.error("'task_name' is empty.")
         if metric not in GOLD:
             raise row.error(f"the metric '{row['metric']}' is unknown. Use one of: {', '.join(GOLD)}.")
         if pooled.setdefault(task, metric == "micro f1") != (metric == "micro f1"):
@@ -91,7 +93,7 @@ def read_skill(file: Readable, skips: Skips) -> ShoppingFile:
         # Upstream only asks whether the type is that of a choice.
         task_type = str(row.get("task_type") or "") if skips.official else row.text("task_type")
         kind = re.sub(r"[\s-]", "_", task_type.strip().lower())
-        question, gold = row.text("input_field"), _gold(row, "output_field", metric)
+        question, gold = _question(row, "input_field"), _gold(row, "output_field", metric)
         return ShoppingItem(id, task, kind, metric, question, gold, (), task_type)
 
     return _read_rows(file, read_json_rows(file, strict=not skips.official), item, skips)
@@ -118,7 +120,7 @@ def read_task(folder: str, file: Readable, skips: Skips) -> ShoppingFile:
     def item(id: str, row: Row) -> ShoppingItem:
         question = next((name for name in ("input_field", "question") if name in row), first)
         gold = next((name for name in ("target_field", "output_field", "answer") if name in row), last)
-        return ShoppingItem(id, task, folder, metric, row.text(question), _gold(row, gold, metric))
+        return ShoppingItem(id, task, folder, metric, _question(row, question), _gold(row, gold, metric))
 
     return _read_rows(file, rows, item, skips)
 
@@ -153,6 +155,12 @@ def _generation_metric(task: str) -> str:
     return "multilingual-sent-transformer" if "multilingual" in task else "sent-transformer"
 
 
+def _question(row: Row, field: str) -> str:
+    if not row.text(field).strip():
+        raise row.error(f"'{field}' is empty.")
+    return row.text(field)
+
+
 def _gold(row: Row, field: str, metric: str) -> Any:
     gold = row[field]
     description, fits = GOLD[metric]
@@ -173,10 +181,8 @@ def _choice_item(id: str, task: str, row: Row) -> ShoppingItem:
     answer = re.fullmatch(r"\s*([0-9])([.,]0+)?\s*", row.text("answer"))
     if not answer or not lowest <= int(answer[1]) <= highest:
         raise row.error(f"'answer' must be a number from {lowest} to {highest}, not {row['answer']!r}.")
-    if not row.text("question").strip():
-        raise row.error("'question' is empty.")
     return ShoppingItem(
-        id, task, CHOICE, "accuracy", row.text("question"), int(answer[1]), () if rating else _choices(row)
+        id, task, CHOICE, "accuracy", _question(row, "question"), int(answer[1]), () if rating else _choices(row)
     )
 
 

@@ -127,6 +127,8 @@ def test_a_limit_samples_the_tasks_evenly(real):
     [
         ({**ROW, "metric": "f2"}, "the metric 'f2' is unknown"),
         ({key: value for key, value in ROW.items() if key != "output_field"}, "the field 'output_field' is missing"),
+        ({**ROW, "task_name": None}, "'task_name' is empty"),
+        ({**ROW, "input_field": " "}, "'input_field' is empty"),
         ({**ROW, "metric": "ndcg"}, "must be a list of gains"),
         ({**ROW, "metric": "micro f1", "output_field": ["a"]}, "mixes 'micro f1'"),
         ('{"input_field": "q", ', "not valid JSON"),

@@ -6,7 +6,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,7 +16,6 @@ from lm_eval_ext.analysis.sample_logs import find_sample_log, stream_samples
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import Run
 from lm_eval_ext.sources.digests import digest
-from lm_eval_ext.sources.records import Row, read_json_rows
 
 # Only digests of these config values are kept, because they hold benchmark wording and may hold API keys.
 PROMPT_AND_SCORING_KEYS = (
@@ -104,15 +102,6 @@ def _read_logged_values(run: Run, task: str) -> LoggedValues:
         if "doc_hash" in fields:
             logged.hashes.setdefault(doc_id, (fields["doc_hash"], fields.get("target_hash"), fields.get("prompt_hash")))
     return logged
-
-
-def read_samples(path: Path) -> dict[str, dict[str, Row]]:
-    """Returns the lines of a sample log, keyed by filter and then by `doc_id`."""
-    lines: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in read_json_rows(path):
-        if lines[str(row.get("filter", "none"))].setdefault(str(row["doc_id"]), row).fields != row.fields:
-            raise row.error(f"doc_id {row['doc_id']} occurs twice, with different results. Keep one run's lines.")
-    return dict(lines)
 
 
 def snapshot_other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:

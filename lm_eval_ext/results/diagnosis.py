@@ -35,7 +35,7 @@ def _lost_replies(record: TaskRecord) -> Iterator[str]:
             "Check its content filter, and that it supports what the task sends."
         )
     if 2 * counts.get("cut_off", 0) > counts.get("total", 0) > 0:
-        limit = (record.signature.generation or {}).get("max_gen_toks")
+        limit = counts.get("max_tokens") or (record.signature.generation or {}).get("max_gen_toks")
         yield (
             f"{counts['cut_off']:,} of {counts['total']:,} replies were cut off"
             f"{f' at {limit} tokens' if limit else ''}. "

@@ -57,6 +57,7 @@ def test_blank_replies_are_found_in_every_form_of_answer(reply, kind):
     ("counts", "fact"),
     [
         ({"total": 10, "cut_off": 6}, ["6 of 10 replies were cut off"]),
+        ({"total": 10, "cut_off": 6, "max_tokens": 64}, ["6 of 10 replies were cut off at 64 tokens"]),
         ({"total": 10, "cut_off": 5}, []),
         ({"too_long_items": 9}, ["9 of 10 items had a prompt that was too long for the model"]),
         ({"refused_items": 9}, ["The server refused 9 of 10 items"]),

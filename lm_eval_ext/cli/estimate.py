@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from lm_eval_ext.catalog import TaskDefinition
     from lm_eval_ext.runner.estimate import CostEstimate
 
-# Without --download, tasks are not counted if their official data is larger than this in all.
+# Without --download, a benchmark's tasks are not counted if its official files are larger than this in all.
 MAX_DOWNLOAD_BYTES = 200 * 10**6
-HEADERS = ("Task", "Items", "Requests", "Prompt tokens", "Distinct", "Most output tokens", "Download")
+HEADERS = ("Task", "Items", "Requests", "Prompt tokens", "Distinct", "Most output tokens", "Known download")
 
 
 @click.command(short_help="Count a run's requests and tokens, without a model.")
@@ -59,9 +59,14 @@ def estimate(
     arguments["gen_kwargs"] = simple_parse_args_string(arguments["gen_kwargs"])
     counted: dict[str, CostEstimate] = {}
     notes = [f"Tokens are those of {loaded.name_or_path}. Thinking, images and a judge are not counted."]
+    # Not every task's size is known, so a benchmark is judged by all of its tasks.
+    too_large = {
+        name
+        for name in {each.benchmark.name for each in definitions if not download}
+        if _download_bytes([each.with_options(given) for each in catalog.tasks_of(name).values()]) > MAX_DOWNLOAD_BYTES
+    }
     for definition in definitions:
-        same_benchmark = [each for each in definitions if each.benchmark.name == definition.benchmark.name]
-        if not download and _download_bytes(same_benchmark) > MAX_DOWNLOAD_BYTES:
+        if definition.benchmark.name in too_large:
             notes.append(f"To count the tasks of {definition.benchmark.name}, whose data is large, add --download.")
             continue
         try:

@@ -30,6 +30,7 @@ class LoggedAnswers:
     replies: Mapping[str, int] = field(default_factory=dict)
     # How many answers its run had, or 0 if that is not known.
     count: int = 0
+    details: Mapping[str, Any] = field(default_factory=dict)
     usage: Usage | None = None
     item_usage: Mapping[str, Usage] = field(default_factory=dict)
 
@@ -68,7 +69,16 @@ def _is_ours(file: Path) -> bool:
 def _from_run(run: Run) -> list[LoggedAnswers]:
     return [
         LoggedAnswers(
-            name, t.signature, t.answers, t.data_dir, run.record.model, t.replies, len(t.answers), t.usage, t.item_usage
+            name,
+            t.signature,
+            t.answers,
+            t.data_dir,
+            run.record.model,
+            t.replies,
+            len(t.answers),
+            t.details,
+            t.usage,
+            t.item_usage,
         )
         for name, t in run.record.tasks.items()
     ]

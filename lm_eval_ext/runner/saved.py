@@ -14,7 +14,7 @@ from lm_eval_ext.logs import log
 from lm_eval_ext.results.lm_eval_layout import to_lm_eval_results
 from lm_eval_ext.results.logged_answers import LoggedAnswers, find_logged
 from lm_eval_ext.results.record import Signature
-from lm_eval_ext.results.reload import require_same_data, with_saved_options
+from lm_eval_ext.results.reload import require_same_data, with_saved_folders, with_saved_options
 from lm_eval_ext.results.task_result import TaskResult
 from lm_eval_ext.runner.customisation import Customiser
 from lm_eval_ext.runner.journal import RunJournal
@@ -75,7 +75,8 @@ def _score(
     _refuse_live_only_changes(definition, logged)
     customiser = Customiser(definition.customisations)
     if logged:
-        task = with_saved_options(definition, logged.signature, logged.data_dir).with_options(options).load()
+        as_run = with_saved_options(definition, logged.signature, logged.data_dir)
+        task = with_saved_folders(as_run, logged.details).with_options(options).load()
         require_same_data(task, logged.signature)
         answers, signature = logged.answers, _resigned(definition, task, logged.signature)
     else:

@@ -3,6 +3,8 @@
 import json
 import re
 
+from lm_eval.tasks import TaskManager
+
 from lm_eval_ext.tool_calls.calls import Call
 from support.templates import Writer, written, written_calls
 
@@ -82,8 +84,8 @@ def perfect_model(tokenizer):
 
 def test_a_perfect_model_scores_one_in_every_templates_format(writing_calls, evaluate, tmp_path):
     write_data(tmp_path)
-    scores = {}
+    manager, scores = TaskManager(metadata={"data_dir": str(tmp_path)}), {}
     for name, tokenizer in writing_calls.items():
-        results = evaluate(perfect_model(tokenizer), TASKS, metadata={"data_dir": str(tmp_path)})["results"]
+        results = evaluate(perfect_model(tokenizer), TASKS, task_manager=manager, bootstrap_iters=0)["results"]
         scores[name] = [results[task]["score,none"] for task in TASKS]
     assert {name: row for name, row in scores.items() if row != [1, 1, 1]} == {}

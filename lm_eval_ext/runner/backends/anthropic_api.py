@@ -24,7 +24,7 @@ class AnthropicBackend(ApiBackend):
             payload |= self._translated(messages, tools)
         return payload
 
-    def _translated(self, messages: list[dict[str, Any]], tools: Any) -> Payload:
+    def _translated(self, messages: list[Any], tools: Any) -> Payload:
         require("litellm", "litellm", "Sending tools or images to Anthropic")
         import litellm
 

@@ -314,9 +314,8 @@ class ApiBackend(ThreadedBackend):
         return self.tokenizer.encode(text, add_special_tokens=False) if opened else self.lm.tok_encode(text)
 
     def _keys(self) -> set[str]:
-        return keys_in(
-            {name: value for name, value in self.lm.header.items() if "version" not in name.lower()}, secret=True
-        )
+        headers = {name: value for name, value in self.lm.header.items() if "version" not in name.lower()}
+        return keys_in(self.lm.base_url) | keys_in(headers, secret=True)
 
     @property
     def _address(self) -> str:

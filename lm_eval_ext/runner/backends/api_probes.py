@@ -74,7 +74,9 @@ def harmless_like(request: Request) -> Request:
 def tools_arrive(send: Callable[[Request], Completion]) -> bool | None:
     """Returns whether a chat API shows its model the tools, or None if the answers do not tell."""
     question = "Check the connection with the tool that you have."
-    offered = send(replace(_asking(question, True, _CHAT_TOKENS), tools=_TOOLS))
+    offered = send(replace(_asking(question, True, 64), tools=_TOOLS))
+    if offered.cut_off and not offered.usage.prompt_tokens:  # Only a whole reply can tell.
+        offered = send(replace(_asking(question, True, _CHAT_TOKENS), tools=_TOOLS))
     if offered.tool_calls or offered.malformed_call or str(_FUNCTION["name"]) in offered.text + offered.thinking:
         return True
     if not offered.usage.prompt_tokens:

@@ -17,8 +17,7 @@ class LiteLLMBackend(ApiBackend):
     LOGGER = "lm_eval.models.litellm_llms"
     # litellm hands `extra_body` on to servers that speak OpenAI's protocol.
     GRAMMAR_FIELDS = tuple(
-        (lambda grammar, field=field: {"extra_body": field(grammar)})  # type: ignore[misc]
-        for field in ApiBackend.GRAMMAR_FIELDS
+        (lambda grammar, field=field: {"extra_body": field(grammar)}) for field in ApiBackend.GRAMMAR_FIELDS
     )
 
     def takes_json_schema(self) -> bool:

@@ -83,10 +83,11 @@ def test_a_server_that_refuses_tools_is_quoted(served):
     [
         (counting("messages", "tools"), False),
         (lambda _: said(None, "tool_calls", tool_calls=[CALL]), False),
+        (lambda sent: said("", "length") if sent["max_tokens"] < 999 else said(tool_calls=[CALL]), False),
         (lambda _: said("Hm."), True),
         (counting(), True),
     ],
-    ids=["longer prompt", "call", "no counts", "constant counts"],
+    ids=["longer prompt", "call", "call after thinking", "no counts", "constant counts"],
 )
 def test_tools_that_may_arrive_pass_and_doubt_is_logged(served, caplog, monkeypatch, server, warns):
     monkeypatch.setattr(logging.getLogger("lm_eval"), "propagate", True)

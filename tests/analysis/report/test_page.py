@@ -150,8 +150,17 @@ def test_a_new_filter_starts_at_the_top_and_the_bar_never_hides_the_focus(three_
     assert 0 < page.locator("article").first.bounding_box()["y"] < 200
 
 
+def test_a_failing_turn_marks_only_the_calls_that_differ(tmp_path, report, visit):
+    turn = Turn("Go.", ["cd(a=1,b=2)", "mv(a=1,b=2)"], [Step(calls=["cd(b=2, a=1)", "mv(a=1, b=3)"])])
+    verdict = Verdict("1", 0, failed_turn=0, explanation=Explanation([turn], Difference("mv(b)", "2", "3")))
+    page = visit(report(write_run(tmp_path / "run", {"a": [verdict]}, logs=True)))
+    assert texts(page, ".turn.failed .differs") == ["mv(a=1,b=2)", "mv(a=1, b=3)"]
+    assert texts(page, ".differs mark") == ["b=2", "b=3"]
+
+
 def test_a_phone_shows_every_score_beside_its_runs_name(three_runs, visit):
     page = visit(three_runs, width=390)
+    assert score_row(page, "apples").locator(".name").bounding_box()["width"] > 350
     cells = score_row(page, "apples").locator(".cell")
     assert [cell.inner_text().split()[1:3] for cell in cells.all()] == [
         ["halves", "0.500"],

@@ -45,9 +45,15 @@ function functionName(call) {
   return call.split("(")[0].replaceAll(".", "_");
 }
 
+/** Returns a form of a call in which the order and spacing of its arguments do not matter. */
+function callKey(call) {
+  return texts[call].replace(/\)$/, "").split(/(?:\(|,\s*)(?=\w+=)/).sort().join("\n");
+}
+
 /** Returns the calls to blame on one side of a failing turn, given the other side's calls and this side's differing value. */
 function differingCalls(calls, otherCalls, where, value) {
-  const unmatched = calls.filter((call) => !otherCalls.includes(call));
+  const otherKeys = new Set(otherCalls.map(callKey));
+  const unmatched = calls.filter((call) => !otherKeys.has(callKey(call)));
   const narrowed = (candidates, test) => (candidates.some(test) ? candidates.filter(test) : candidates);
   const named = narrowed(unmatched, (call) => functionName(texts[call]) === functionName(where));
   return narrowed(named, (call) => texts[call].includes(value));
@@ -57,7 +63,7 @@ function differingCalls(calls, otherCalls, where, value) {
 function callView(call, blamed, where) {
   if (!blamed.includes(call)) return textBlock(call, "call");
   const [text, argument] = [texts[call], where.match(/^[^(]*\((\w+)[^=]*$/)?.[1]];
-  const found = argument && new RegExp(`(?<=[( ])${argument}=.*?(?=, \\w+=|\\)$)`, "s").exec(text);
+  const found = argument && new RegExp(`(?<=[(, ])${argument}=.*?(?=, ?\\w+=|\\)$)`, "s").exec(text);
   return element("pre", "call differs", ...(found ? withMark(text, found.index, found.index + found[0].length) : [text]));
 }
 

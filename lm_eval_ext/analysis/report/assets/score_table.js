@@ -12,7 +12,7 @@ function showChanges(letter) {
     const [change, interval, className] = data.changes[rowIndex][run][reference] ?? [];
     const arrow = { better: "▲ ", worse: "▼ " }[className];
     const views = change && [
-      element("span", className, arrow, `${change} from ${runs[reference].letter}`), " ", element("span", "interval", interval),
+      element("span", className, arrow, `${change} from ${runs[reference].letter}`), " ", element("span", "interval", interval && `(${interval})`),
     ];
     cell.querySelector(".change")?.replaceChildren(...(views ?? []));
   }));

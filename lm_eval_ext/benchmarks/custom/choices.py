@@ -11,6 +11,7 @@ from lm_eval_ext.sources.records import Row
 
 REQUEST = "Reply with the letter of the right option."
 
+_OPTION_COLUMN = re.compile(r"(?i)\s*(option|choice)")
 _ALONE = re.compile(r"\(?([A-Za-z])\)?\.?")
 # A capital that stands as a word, unless a word follows it. So the article in "A red square" is no choice.
 _LEADING = re.compile(r"\(?([A-Z])(?:[).:](?!\w)|\n)")
@@ -24,8 +25,12 @@ def read_options(row: Row) -> tuple[str, ...]:
         options = [as_text(row, name, option) for option in as_list(row, name)]
     else:
         prefix = next((prefix for prefix in ("option_", "choice_") if f"{prefix}A" in row), "")
-        columns = takewhile(row.__contains__, (f"{prefix}{letter}" for letter in LETTERS))
+        columns = list(takewhile(row.__contains__, (f"{prefix}{letter}" for letter in LETTERS)))
         options = [optional_text(row, column) for column in columns]
+        if not columns and (stray := next(filter(_OPTION_COLUMN.match, row.fields), None)):
+            raise row.error(
+                f"'{stray}' would not be shown. Call the options' columns A, B, C, or their list 'options'."
+            )
     while options and not options[-1]:
         options.pop()
     if options and not (2 <= len(options) <= len(LETTERS) and all(options)):

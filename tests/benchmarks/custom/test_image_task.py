@@ -124,6 +124,7 @@ def test_an_image_is_shown_as_a_viewer_shows_it(folder):
         ({"options": ["red", "blue"], "answer": 1}, "names none"),
         ({"options": "red, blue"}, "2 to 26 options"),
         ({"options": "['red' 'blue' 'tan', 'green']"}, "2 to 26 options"),
+        ({"option1": "red", "option2": "blue"}, "'option1' would not be shown"),
         ({}, "needs a judge"),
     ],
 )

@@ -42,8 +42,8 @@ def check_multi_turn(
             failure = _check_turn(item, turn, steps, model, gold, seen)
     if len(result) != len(item.expected):
         reason = f"The conversation ended after {len(result)} of {len(item.expected)} turns."
-        turn, difference = (failure.turn, failure.difference) if failure else (max(len(result) - 1, 0), None)
-        failure = Failure("multi_turn:force_terminated", reason, turn, difference)
+        first = failure or Failure("", "", max(len(result) - 1, 0))
+        failure = first._replace(kind="multi_turn:force_terminated", reason=reason)
     return failure, transcript
 
 

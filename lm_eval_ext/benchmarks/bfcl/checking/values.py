@@ -1,5 +1,6 @@
 """Checks one argument against its declared type and its accepted values."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ def check_argument(
 
     Unless `exact` is set, strings are compared without their letter case, spaces and some punctuation.
     """
-    key = _unchanged if exact else _normalized
+    key = _composed if exact else _normalized
     declared = schema.get("type", "any")
     wanted: Any = TYPES[language][declared]
     element = (schema.get("items") or {}).get("type") if wanted is list else None
@@ -70,8 +71,13 @@ def _normalized(value: Any) -> Any:
     return value.translate(_IGNORED).lower().replace("'", '"') if type(value) is str else value
 
 
-def _unchanged(value: Any) -> Any:
-    return value
+def _composed(value: Any) -> Any:
+    """Unicode has two spellings of a letter such as `ö`, and they are the same string."""
+    if isinstance(value, dict):
+        return {_composed(name): _composed(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_composed, value))
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
 
 
 def _listed(answer: Any) -> Sequence[Any]:

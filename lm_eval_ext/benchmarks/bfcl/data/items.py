@@ -105,10 +105,11 @@ def read_multi_turn(corpus: Corpus, dataset: BfclDataset) -> list[Dialogue]:
         if len(expected) != len(turns):
             raise answer.error(f"'ground_truth' has {len(expected)} turns, and the question has {len(turns)}.")
         try:
-            for turn_calls in expected:
-                answer_calls(turn_calls)
+            called = {call.name for turn_calls in expected for call in answer_calls(turn_calls)}
         except DecodeError as error:
             raise answer.error(f"'ground_truth' must hold Python calls with literal arguments ({error}).") from None
+        if unknown := sorted(called - {function["name"] for name in classes for function in docs[name]}):
+            raise answer.error(f"the answer calls '{unknown[0]}', which none of 'involved_classes' offers.")
         config = validation.field(row, "initial_config", dict[str, dict], {})
         states = {name: config.get(name, {}) for name in classes}
         return Dialogue(key, turns, offered, expected, states, withheld)

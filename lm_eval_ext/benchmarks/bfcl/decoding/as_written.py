@@ -9,12 +9,13 @@ from lm_eval_ext.tool_calls.calls import too_deep
 
 # Servers remove the special tokens, such as `<|tool_call|>`, that some templates put around calls.
 _OUTER_TOKENS = re.compile(r"\A\s*<\|\w{1,40}\|>|<\|\w{1,40}\|>\s*\Z")
+_NAME = r'"name"\s{0,9}:\s{0,9}"[^"]{1,200}"\s{0,9},\s{0,40}'
 # The group that matches first in a reply names the format. `other` is a tag for which upstream has no decoder here.
 _OPENER = re.compile(
     rf"(?P<parsed>{re.escape(MISTRAL_TOKEN)})"
     r"|(?P<hermes><tool_call>\s{0,40}\{)"
-    r'|(?P<llama31>"parameters"\s{0,9}:)'
-    r'|(?P<xlam>"arguments"\s{0,9}:)'
+    rf'|(?P<llama31>{_NAME}"parameters")'
+    rf'|(?P<xlam>{_NAME}"arguments")'
     r"|(?P<python>\[\s{0,40}[A-Za-z_][\w.]{0,200}\()"
     r"|(?P<other><[^\s<>]|\[[A-Z_]{4,40}\]|>>>)"
 )

@@ -110,3 +110,13 @@ def test_official_data_and_the_sample_keep_bfcls_rule(data, reply):
     call = "tides.next_high(" if data else "calculate_triangle_area(base=10, height=5, "
     scores = score_live(task, [item_of(task, "simple_python_0")], [{"result": f"[{call}{reply})]"}])
     assert (scores.verdicts[0].score, scores.verdicts[0].metrics, scores.settings) == (1, {}, {})
+
+
+def test_both_spellings_of_an_accented_letter_are_one_string(tmp_path):
+    task = own_task(tmp_path, TEXT, {"x": ["Ko\N{COMBINING DIAERESIS}ln"]})
+    assert both_scores(task, "[f(x='K\N{LATIN SMALL LETTER O WITH DIAERESIS}ln')]") == (1, 0)
+
+
+def test_a_dialogues_answer_may_call_only_what_its_simulators_offer(tmp_path):
+    with pytest.raises(InputError, match="line 2: the answer calls 'ad'"):
+        load(tmp_path, "multi_turn_miss_param", {"involved_classes": ["MathAPI"]}, [["ad(a=1, b=2)"]])

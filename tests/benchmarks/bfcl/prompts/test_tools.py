@@ -178,6 +178,7 @@ def test_a_named_format_reads_a_model_whose_template_shows_no_calls(evaluate):
         ("meta-llama-Llama-3.1-8B-Instruct", "", 0),
         ("Qwen-Qwen2.5-7B-Instruct", "One moment.\n", 1),
         ("Qwen3-Coder", "One moment.\n", 1),
+        ("CohereForAI-c4ai-command-r7b-12-2024-tool_use", "", 1),
         ("openai-gpt-oss-120b", "", 1),
         ("mistralai-Mistral-Nemo-Instruct-2407", "", 1),
     ],

@@ -104,6 +104,8 @@ class ReplyParser:
     def _in_a_call(self, closer: str, text: str, request: Request) -> bool:
         if not (request.tools and self.call_format):
             return False
+        if closer in self.call_format.between + self.call_format.tail:
+            return True
         calls = self.call_format.read(text, parameter_schemas(request.tools)).calls
         return sum(repr(call).count(closer) for call in calls) == text.count(closer)
 

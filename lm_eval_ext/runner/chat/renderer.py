@@ -1,6 +1,7 @@
 """Applies a chat template exactly as it is. This needs the tokenizer or processor, and no model."""
 
 import datetime
+import json
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any, TypeAlias
@@ -84,6 +85,8 @@ def _spelled_out(schema: Any) -> Any:
     if not isinstance(schema, Mapping):
         return schema
     full = {"description": "", **schema}
+    if {"enum", "oneOf"} & schema.keys() and not isinstance(schema.get("default", ""), str):
+        full["default"] = json.dumps(schema["default"])  # Templates join the default of a choice to their text.
     if schema.get("type") == "array":
         full["items"] = _spelled_out(schema.get("items", {}))
     if schema.get("type") == "object":

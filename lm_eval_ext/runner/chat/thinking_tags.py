@@ -1,5 +1,6 @@
 """Finds the tags that a model puts around its thinking."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +40,6 @@ COMMON_TAGS = (
 ANSWER_TAGS = (("<response>", "</response>"), ("<answer>", "</answer>"), ("", "[END FINAL RESPONSE]"))
 # The keys under which templates look for a message's thinking.
 THINKING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
-_ON, _OFF = ({"enable_thinking": value, "thinking": value} for value in (True, False))
 
 
 def find_tags(renderer: Renderer | None, end_token: str | None) -> ThinkingTags | None:
@@ -67,13 +67,19 @@ def _declared(renderer: Renderer) -> ThinkingTags | None:
 def _learned(renderer: Renderer) -> ThinkingTags | None:
     for turns in (Turns(renderer), Turns(renderer, PROBE_TOOLS)):
         for message in _thinking_messages(with_call=bool(turns.tools)):
-            before, found, after = turns.turn(message, **_ON).partition(THOUGHT)
+            before, found, after = turns.turn(message, **_switched(turns, True)).partition(THOUGHT)
             framing, answered, _ = after.partition(ANSWER)
             closer = MARKER.match(framing.lstrip())
             if found and closer and (opener := _opener(turns, before, closer[0])):
                 gap = framing.lstrip().removeprefix(closer[0]) if answered else ""
                 return ThinkingTags(opener, closer[0], gap, closer[0] in turns.around_answer[1])
     return None
+
+
+def _switched(turns: Turns, on: bool) -> dict[str, bool]:
+    """Returns the variables that switch thinking. A processor warns of any that its template does not use."""
+    text = str(turns.renderer.text)
+    return dict.fromkeys(re.findall(r"\benable_thinking\b|(?:(?<=if )|(?<=if not ))thinking\b", text), on)
 
 
 def _thinking_messages(with_call: bool) -> Iterator[Message]:
@@ -89,8 +95,8 @@ def _thinking_messages(with_call: bool) -> Iterator[Message]:
 
 
 def _opener(turns: Turns, before: str, closer: str) -> str:
-    prompt = turns.prompt(**_ON)
-    header = common_start(*filter(None, (before, prompt, turns.prompt(**_OFF))))
+    prompt = turns.prompt(**_switched(turns, True))
+    header = common_start(*filter(None, (before, prompt, turns.prompt(**_switched(turns, False)))))
     if header == prompt and before.startswith(header) and before.removeprefix(header).strip():
         return _tag_or_nothing(before.removeprefix(header).strip())
     header = common_start(header, turns.around_answer[0] or header)

@@ -51,6 +51,13 @@ def test_a_format_is_learned_from_its_template(name):
     assert read(tokenizer, f"First this.\n{text}\nDone.") == (calls, "First this.\nDone.", False)
 
 
+def test_a_tag_that_ends_both_thinking_and_calls_hides_no_call():
+    each = "<to>{{ c.name }}<say>{{ c.arguments | tojson }}<over>"
+    thinks = "{{ '<self>' ~ m.reasoning_content ~ '<over>' if m.reasoning_content }}{{ m.content }}"
+    tokenizer = tokenizer_with(FRAME.replace("EACH", each).replace("{{ m.content }}", thinks))
+    assert read(tokenizer, written_calls(tokenizer, [CALL, CALL])) == ([CALL, CALL], "", False)
+
+
 def test_a_format_that_loses_values_is_refused():
     tokenizer = tokenizer_with(FRAME.replace("EACH", "<go>{{ c.name }} {{ c.arguments.values() | join(' ') }}</go>"))
     assert "how calls are written" in why_no_tools(tokenizer, {})

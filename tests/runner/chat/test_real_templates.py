@@ -81,6 +81,22 @@ def test_any_history_is_accepted_and_shown_in_full(tokenizers, encode):
     assert {name: words for name, words in lost.items() if words} == {}
 
 
+def test_a_schema_that_leaves_out_keywords_or_has_a_choice_of_numbers_is_shown(writing_calls):
+    properties = {
+        "box": {"type": "object"},
+        "rows": {"type": "array"},
+        "size": {"type": "integer", "enum": [1], "default": 1},
+    }
+    tools = [
+        {"type": "function", "function": {"name": "pack", "parameters": {"type": "object", "properties": properties}}}
+    ]
+    prompts = {
+        name: ModelClient(Writer("", one)).formatter.template.render([USER], tools)
+        for name, one in writing_calls.items()
+    }
+    assert [name for name, prompt in prompts.items() if "rows" not in prompt] == []
+
+
 def thinking_turn(tokenizer, **fields):
     """Returns the template's own rendering of a turn with thinking, or None if it never writes thinking."""
     keys = dict.fromkeys(("reasoning_content", "thinking", "thought"), "Let me see.")

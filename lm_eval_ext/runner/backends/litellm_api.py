@@ -20,6 +20,10 @@ class LiteLLMBackend(ApiBackend):
         (lambda grammar, field=field: {"extra_body": field(grammar)}) for field in ApiBackend.GRAMMAR_FIELDS
     )
 
+    def __init__(self, lm: Any, chat: bool) -> None:
+        super().__init__(lm, chat)
+        litellm.suppress_debug_info = True  # Otherwise it prints where to get help at every retry.
+
     def takes_json_schema(self) -> bool:
         return self._passes_on("response_format", {"type": "json_object"}) and super().takes_json_schema()
 

@@ -90,7 +90,8 @@ def loaded(model_class, *arguments, **options):
 
 class TestInProcess:
     @pytest.fixture(scope="class")
-    def lm(self, tool_tokenizer):
+    @classmethod
+    def lm(cls, tool_tokenizer):
         from lm_eval.models.vllm_causallms import VLLM
 
         with loaded(VLLM, MODEL, tokenizer=tool_tokenizer) as lm:
@@ -141,16 +142,20 @@ class TestJudgeInProcess:
 
 class TestImages:
     @pytest.fixture(scope="class")
-    def lm(self):
+    @classmethod
+    def lm(cls):
         from lm_eval.models.vllm_vlms import VLLM_VLM
 
-        small = {"size": {"longest_edge": 512}}
-        with loaded(VLLM_VLM, VISION_MODEL, max_images=1, max_model_len=1024, mm_processor_kwargs=small) as lm:
+        # At 512, the image would be a single tile, for which vLLM's Idefics3 counts no patch and fails.
+        small = {"size": {"longest_edge": 1024}}
+        with loaded(
+            VLLM_VLM, VISION_MODEL, max_images=1, max_model_len=1024, mm_processor_kwargs=small, skip_mm_profiling=True
+        ) as lm:
             yield lm
 
     def about(self, colour, **fields):
         text = "<|im_start|>User:<image>What colour is this?<end_of_utterance>\nAssistant:"
-        return replace(asking(text), images=[Image(colour, lambda: PIL.Image.new("RGB", (64, 64), colour))], **fields)
+        return replace(asking(text), images=[Image(colour, lambda: PIL.Image.new("RGB", (128, 64), colour))], **fields)
 
     def test_likelihoods_depend_on_the_image(self, lm):
         asked = [self.about(shown, continuation=word) for shown in ("red", "blue") for word in (" Red", " Blue")]
@@ -169,7 +174,8 @@ class TestImages:
 
 class TestServed:
     @pytest.fixture(scope="class")
-    def address(self, tool_tokenizer, tmp_path_factory):
+    @classmethod
+    def address(cls, tool_tokenizer, tmp_path_factory):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", MODEL, "--tokenizer", tool_tokenizer]

@@ -27,6 +27,11 @@ def attempts_call(result: Any, functions: Sequence[Function]) -> bool:
     return any(rest and (not before.strip("` \n") or any(map(_GIVES_A_VALUE.match, rest))) for before, *rest in parts)
 
 
+def holds_tool_calls(result: Any) -> bool:
+    """Returns whether the result lists an API's calls, readable or not. Upstream saves Claude's words as a list too."""
+    return isinstance(result, list) and any(isinstance(part, dict) for part in result)
+
+
 def is_saved_error(result: Any) -> bool:
     """Returns whether the result is the text of an exception, which upstream saved in place of a reply."""
     return isinstance(result, str) and result.startswith(SAVED_ERROR)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lm_eval_ext.api import Difference
-from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, is_saved_error
+from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, holds_tool_calls, is_saved_error
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.tool_calls.calls import DecodeError, UnsafeCall, WrongShape
 
@@ -33,6 +33,7 @@ def why_no_call(result: Any, functions: Sequence[Function], error: DecodeError |
         return "The run that made this result saved an error in place of a reply."
     if not result or (isinstance(result, str) and not result.strip("[]` \n")):
         return "It made no call."
-    if not attempts_call(result, functions):
+    is_list_of_texts = isinstance(result, list) and not holds_tool_calls(result)
+    if is_list_of_texts or not attempts_call(result, functions):
         return "It wrote prose, not a call."
     return f"It wrote a call, but not in the expected format{f' ({error})' if error else ''}."

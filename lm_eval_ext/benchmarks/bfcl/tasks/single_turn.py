@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from lm_eval_ext.api import Answer, Conversation, Difference, Prompt, Reply, RunContext, TaskSpec, Turn, Verdict, ask
-from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, is_saved_error
+from lm_eval_ext.benchmarks.bfcl.checking.abstention import attempts_call, holds_tool_calls, is_saved_error
 from lm_eval_ext.benchmarks.bfcl.checking.calls import CallChecker
 from lm_eval_ext.benchmarks.bfcl.checking.failure import Failure, decoding_failure, why_no_call
 from lm_eval_ext.benchmarks.bfcl.checking.own_answers import Unmatchable, as_meant
@@ -109,8 +109,7 @@ class RelevanceTask(SingleTurnTask):
         except DecodeError as error:
             unsafe = isinstance(error, UnsafeCall)
         called = bool(calls)
-        # A saved list stands for an API's tool calls, even if their arguments are no JSON.
-        malformed = not called and bool(answer.get("malformed") or (isinstance(result, list) and result))
+        malformed = not called and (bool(answer.get("malformed")) or holds_tool_calls(result))
         broken = not called and (malformed or unsafe or is_saved_error(result) or attempts_call(result, item.functions))
         failure, metrics, gold = missing_failure(answer), {}, "no call"
         parsed = not broken and not failure

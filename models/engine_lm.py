@@ -20,7 +20,8 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.models import fingerprint, hf_generation
 from lm_eval_ext.models.distributed.ranks import Ranks
-from lm_eval_ext.models.engine import self_check
+from lm_eval_ext.models.engine import cuda, self_check
+from lm_eval_ext.models.engine.acceleration import Acceleration
 from lm_eval_ext.models.engine.core import Engine, Stats
 from lm_eval_ext.models.engine.decoding.generation import GenerationSequence, choose_next_tokens
 from lm_eval_ext.models.engine.decoding.grammar import GrammarLogitsProcessor, GrammarVocabulary, pop_grammar
@@ -67,7 +68,7 @@ class EngineLM(HFLM):
 
     @property
     def layout(self) -> str:
-        return self._layout or ("static" if self.device.type == "hpu" else "exact")
+        return self._layout or ("static" if self.device.type in ("hpu", "cuda") else "exact")
 
     @property
     def tensor_ranks(self) -> Ranks:
@@ -76,9 +77,9 @@ class EngineLM(HFLM):
             return Ranks()
         return Ranks(torch.distributed.get_rank(), torch.distributed.get_world_size(), tensor_parallel=True)
 
-    def wrap_static(self, forward: torch.nn.Module) -> Callable[..., torch.Tensor]:
-        """Returns the static layout's forward pass, compiled or captured. That pass takes only tensors, by keyword."""
-        return forward
+    def acceleration(self) -> Acceleration:
+        """Returns the ways in which the device speeds the static layout up."""
+        return cuda.acceleration() if self.device.type == "cuda" else Acceleration()
 
     def fingerprint(self) -> dict[str, Any]:
         """Returns all that a reply depends on besides its request. `--use_cache` has a table for each fingerprint."""
@@ -150,7 +151,7 @@ class EngineLM(HFLM):
     @in_eval_mode
     def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Score]:
         # With thinking enabled, `hf` refuses log-likelihood requests, and raises its own error.
-        if self.enable_thinking or not (engine := self._ensure_engine()):
+        if self.enable_thinking or not (engine := self.ensure_engine()):
             return self._hf_loglikelihood(requests)
         scores: dict[int, Score] = {}
 
@@ -165,7 +166,7 @@ class EngineLM(HFLM):
 
     @in_eval_mode
     def loglikelihood_rolling(self, requests: list[Instance], disable_tqdm: bool = False) -> list[float]:
-        engine = self._ensure_engine()
+        engine = self.ensure_engine()
         if not engine or engine.max_exact_length < self.max_length:
             return super().loglikelihood_rolling(requests, disable_tqdm)
         window_requests: list[int] = []
@@ -218,7 +219,7 @@ class EngineLM(HFLM):
         go ahead of those that have not started, so that a dialogue's next turn finds its prefix in the KV cache.
         Neither callback may use this model.
         """
-        engine = self._ensure_engine()
+        engine = self.ensure_engine()
         builder = engine and RequestBuilder(self, engine.max_exact_length)
         # Requests without a seed get one from torch's generator, which lm-eval seeds. All ranks use that of rank 0.
         seed = self.tensor_ranks.gather(int(torch.randint(1 << 62, ())))[0] if engine else 0
@@ -275,19 +276,24 @@ class EngineLM(HFLM):
 
     # The following methods connect lm-eval's requests to the engine.
 
-    def _ensure_engine(self) -> Engine | None:
+    def ensure_engine(self) -> Engine | None:
         """Returns the engine, after starting and checking it if need be, or None if the model takes `hf`'s path."""
         # A change to the model outdates the engine's prepacked weights and its KV cache.
         if self._engine and self._change_stamp != fingerprint.change_stamp(self.model):
             self.release()
         if self.use_engine and self._engine is None:
-            wrap = self.wrap_static if self.layout == "static" else None
+            acceleration = self.acceleration() if self.layout == "static" else None
             reason = None
             try:
                 engine = Engine(
-                    self.model, self.device, self.tensor_ranks, wrap, self._cache_tokens, self.mixed_precision_dtype
+                    self.model,
+                    self.device,
+                    self.tensor_ranks,
+                    acceleration,
+                    self._cache_tokens,
+                    self.mixed_precision_dtype,
                 )
-                self_check.run(engine, self.tok_encode(self_check.TEXT), self.self_check_tolerance)
+                self_check.run(engine, self.tok_encode(self_check.TEXT), self.max_length, self.self_check_tolerance)
                 self._engine, engine.stats, self._change_stamp = (
                     engine,
                     self.stats,

@@ -20,7 +20,7 @@ def weights_digest(model: torch.nn.Module) -> str:
     """Hashes every parameter and buffer, and the adapter settings, such as a scale, that modules hold."""
     digest = xxhash.xxh3_128()
     for name, tensor in chain(model.named_parameters(), model.named_buffers()):
-        for part in _inner_tensors(tensor):
+        for part in inner_tensors(tensor):
             digest.update(f"{name} {part.dtype} {tuple(part.shape)}".encode())
             if not part.is_meta:
                 digest.update(part.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
@@ -43,12 +43,12 @@ def _adapter_state(module: torch.nn.Module) -> str:
     return f"{type(module).__name__} {[vars(module).get(key) for key in keys]}"
 
 
-def _inner_tensors(tensor: Tensor) -> Iterator[Tensor]:
+def inner_tensors(tensor: Tensor) -> Iterator[Tensor]:
     """Yields the tensor itself, or the ordinary tensors that a quantized or distributed one wraps."""
     if hasattr(tensor, "__tensor_flatten__"):
         for name in tensor.__tensor_flatten__()[0]:
             if isinstance(part := getattr(tensor, name), Tensor):
-                yield from _inner_tensors(part)
+                yield from inner_tensors(part)
     else:
         yield tensor
 

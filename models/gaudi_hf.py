@@ -5,7 +5,7 @@ downloads, loads, shards, quantizes, moves and compiles the model.
 """
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from lm_eval_ext.logs import log
 from lm_eval_ext.models.device import KINDS, choose, device_name
 from lm_eval_ext.models.distributed import sharding
 from lm_eval_ext.models.distributed.ranks import Ranks, join
+from lm_eval_ext.models.engine.acceleration import Acceleration
 from lm_eval_ext.models.eval_mode import eval_mode
 from lm_eval_ext.models.fp8.recipe import read_recipe
 from lm_eval_ext.models.hpu import buckets, execution, optimum_habana
@@ -92,7 +93,7 @@ class GaudiHF(VisionLM):
         if self.hpu_mode and not arguments.get("layout"):
             arguments["layout"] = "static"
         if self.hpu_mode and self._recipe:
-            execution.before_loading_fp8()
+            execution.before_loading_fp8(self.hpu_mode, str(self._recipe.settings["scale_method"]))
 
         # `hf` leaves a model that it is given in eval mode, which would switch off dropout in its owner's training.
         with nullcontext() if loads_by_name else eval_mode(pretrained):
@@ -181,6 +182,8 @@ class GaudiHF(VisionLM):
         self._parameter_count = sum(parameter.numel() for parameter in self.model.parameters())
         if is_sharded:
             sharding.shard(self.model, self.ranks, self.target.type, self._dtype or self.model.dtype)
+            if self.hpu_mode == "lazy":
+                execution.end_steps_before_all_reduce()
         if self._conversion:
             self.fp8_details = self._conversion.apply(self, lambda: execution.end_step(self.hpu_mode))
         if self._transforms_weights or self.hpu_mode:
@@ -191,11 +194,8 @@ class GaudiHF(VisionLM):
         if self.hpu_mode and self.optimum:
             optimum_habana.accelerate(self.model, self.hpu_mode)
 
-    def wrap_static(self, forward: torch.nn.Module) -> Callable[..., torch.Tensor]:
-        # A captured graph would send every later token to the experts that the first ones chose.
-        if self.hpu_mode == "lazy" and any(name.endswith("experts") for name, _ in self.model.named_modules()):
-            return forward
-        return execution.accelerate(forward, self.hpu_mode) if self.hpu_mode else super().wrap_static(forward)
+    def acceleration(self) -> Acceleration:
+        return execution.acceleration(self.hpu_mode) if self.hpu_mode else super().acceleration()
 
     def release(self) -> None:
         super().release()

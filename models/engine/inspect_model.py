@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVariant, engine_attention
+from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVariant, Reach, engine_attention
 from lm_eval_ext.models.engine.kv_cache import LayerSpec
 from lm_eval_ext.models.engine.model_runner import ModelRunner
 
@@ -41,7 +41,7 @@ def attention_layers(runner: ModelRunner, device: torch.device) -> list[LayerSpe
             raise UnsupportedModel(f"its attention takes {', '.join(unknown) or 'both directions'}")
         scale = options.get("scaling") or query.shape[-1] ** -0.5
         window = options.get("sliding_window") or NO_WINDOW
-        variant = AttentionVariant(float(scale), window, options.get("softcap") if applies_softcap else None)
+        variant = AttentionVariant(float(scale), Reach(window), options.get("softcap") if applies_softcap else None)
         layers.append(LayerSpec(key.shape[1], key.shape[-1], value.shape[-1], value.dtype, variant))
         return value.new_zeros(1, query.shape[2], query.shape[1], value.shape[-1])
 
@@ -81,7 +81,7 @@ def max_exact_length(model: torch.nn.Module, layers: list[LayerSpec]) -> float:
     declared = [window if kind == "sliding_attention" else None for kind in kinds] if kinds else [window] * len(layers)
     for expected, layer in zip(declared, layers, strict=False):
         # If the config and the attention call disagree, the window exists only in the mask, which the engine ignores.
-        if len(sizes := {expected or NO_WINDOW, layer.variant.window}) > 1:
+        if len(sizes := {expected or NO_WINDOW, layer.variant.reach.window}) > 1:
             limits += sizes
     # These rotary embeddings change with the longest position in the batch, or with the place in the row.
     rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}

@@ -31,13 +31,13 @@ class LayerSpec:
 class KVCache:
     """Holds a key tensor and a value tensor of `[slots, heads * width]` for each layer.
 
-    Slot 0 is for padding, and every other slot is written before it is read. The tensors are written directly, because
-    a write through a view would make a compiled graph copy the whole cache at every step.
+    Padding rows write to slot 0, and every other slot is written before it is read.
     """
 
     def __init__(self, layers: list[LayerSpec], device: torch.device) -> None:
         self.layers = layers
         self.device = device
+        self.reaches = list(dict.fromkeys(layer.variant.reach for layer in layers))
         self.size = 1
         self.keys = [torch.zeros(1, it.heads * it.key_width, dtype=it.dtype, device=device) for it in layers]
         self.values = [torch.zeros(1, it.heads * it.value_width, dtype=it.dtype, device=device) for it in layers]
@@ -51,20 +51,10 @@ class KVCache:
                 tensors[at][:kept] = old[:kept]
         self.size = size
 
-    def clear_padding(self) -> None:
-        for stored in (*self.keys, *self.values):
-            stored[0] = 0
-
     def write(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> None:
         """Stores a step's keys and values, each `[1, heads, rows, width]`, at `slots`."""
         for stored, new in ((self.keys[layer], key), (self.values[layer], value)):
             stored.index_copy_(0, slots, new.transpose(1, 2).reshape(len(slots), -1).to(stored.dtype))
-
-    def read(self, layer: int, slots: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the keys and values at `slots`, which is `[tiles, length]`, as `[tiles, heads, length, width]`."""
-        shape = (*slots.shape, self.layers[layer].heads, -1)
-        keys, values = torch.embedding(self.keys[layer], slots), torch.embedding(self.values[layer], slots)
-        return keys.view(shape).transpose(1, 2), values.view(shape).transpose(1, 2)
 
 
 class CachedAttention:

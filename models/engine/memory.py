@@ -9,33 +9,31 @@ import torch
 
 from lm_eval_ext.models.device import total_memory
 from lm_eval_ext.models.engine.scheduler import StepLimits
-from lm_eval_ext.models.engine.static_layout import TOKEN_BUCKETS
+from lm_eval_ext.models.fingerprint import inner_tensors
 
 # The smallest KV cache. A call that needs less than the default size gets a cache to match.
 MIN_SLOTS = 4096
+# On a CPU, this is enough for a full batch of ordinary prompts. Only dialogues and longer prompts get more.
+CPU_SLOTS = 1 << 15
+# A card's batch is sized for requests that each have this many tokens of their own.
+SHORT_REQUEST = 256
 
 
-def step_limits(device: torch.device, static: bool) -> StepLimits:
-    if static:
-        return StepLimits(
-            max_tokens=TOKEN_BUCKETS[-1],
-            max_logits=TOKEN_BUCKETS[-1],
-            max_seqs=TOKEN_BUCKETS[0] // 2,
-            overhead=512,
-            max_decode_tokens=TOKEN_BUCKETS[0],
-        )
-    if device.type == "cpu":
-        return StepLimits(max_tokens=1024, max_logits=512, max_seqs=96, overhead=64)
-    return StepLimits(max_tokens=4096, max_logits=1024, max_seqs=256, overhead=512)
+def is_card(device: torch.device) -> bool:
+    """Returns whether the device has a memory of its own."""
+    return device.type not in ("cpu", "mps")
 
 
-def default_slots(device: torch.device, static: bool) -> int:
-    """Returns enough slots for a full batch of ordinary prompts. Only dialogues and longer prompts get more."""
-    return 1 << (15 if device.type == "cpu" else 16 if static else 18)
+def step_limits(device: torch.device, max_slots: int, static: bool) -> StepLimits:
+    if not is_card(device):
+        return StepLimits(max_tokens=512 if static else 1024, max_logits=512, max_seqs=96, overhead=64)
+    max_seqs = min(max(max_slots // SHORT_REQUEST, 16), 1024)
+    return StepLimits(2048, 1024, max_seqs, overhead=512, max_call_scores=1 << 22, plan_ahead_seqs=64)
 
 
 def weight_bytes(model: torch.nn.Module) -> int:
-    return sum(weight.numel() * weight.element_size() for weight in model.parameters())
+    """Returns the memory of the weights. A quantized weight reports its original dtype, so its parts count."""
+    return sum(part.nbytes for weight in model.parameters() for part in inner_tensors(weight))
 
 
 def spare_bytes(device: torch.device, weights: int) -> int:
@@ -53,9 +51,10 @@ def spare_bytes(device: torch.device, weights: int) -> int:
 
 
 def max_slots(device: torch.device, spare_bytes: int, slot_bytes: int) -> int:
-    """Returns the largest power of two of slots that fits half the spare memory, or a quarter of the host's."""
-    usable_bytes = spare_bytes // (4 if device.type in ("cpu", "mps") else 2)
-    return 1 << (max(usable_bytes // max(slot_bytes, 1), 1024).bit_length() - 1)
+    """Returns the slots that fit three quarters of a card's spare memory, or a quarter of the host's."""
+    slots = max(spare_bytes * (3 if is_card(device) else 1) // 4 // max(slot_bytes, 1), 1024)
+    # The host's spare memory can vary between runs. A power of two seldom varies with it.
+    return slots // 1024 * 1024 if is_card(device) else 1 << (slots.bit_length() - 1)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,4 +1,4 @@
-"""Packs a step's chunks into one unpadded batch, and runs the model's forward pass on it."""
+"""Packs a step's chunks into one batch, and runs the model's forward pass on it."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -18,7 +18,10 @@ ForwardOverrides = dict[torch.nn.Module, Callable[[Tensor], Tensor]]
 
 @dataclass(frozen=True)
 class PackedBatch:
-    """A step's chunks laid end to end, with one row for each token."""
+    """A step's chunks laid end to end, with one row for each token.
+
+    A padding row is token 0 at position 0, and writes to slot 0.
+    """
 
     tokens: np.ndarray
     positions: np.ndarray
@@ -27,24 +30,26 @@ class PackedBatch:
     offsets: list[int]  # The first row of each chunk.
 
 
-def pack(chunks: list[Chunk]) -> PackedBatch:
-    bounds = np.cumsum([0] + [len(chunk.tokens) for chunk in chunks]).tolist()
+def pack(chunks: list[Chunk], padded_length: Callable[[int], int]) -> PackedBatch:
+    lengths, starts, num_logits = np.array([(len(it.tokens), it.start, it.num_logits) for it in chunks]).T
+    offsets, rows = lengths.cumsum() - lengths, np.arange(lengths.sum())
+
+    def padded(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values, np.zeros(padded_length(len(values)) - len(values), np.int64)])
+
     return PackedBatch(
-        tokens=np.concatenate([chunk.tokens for chunk in chunks], dtype=np.int64),
-        positions=np.concatenate([np.arange(chunk.start, chunk.end) for chunk in chunks]),
-        slot_mapping=np.concatenate([chunk.slots[chunk.start :] for chunk in chunks]),
-        logit_rows=np.concatenate(
-            [np.arange(end - chunk.num_logits, end) for chunk, end in zip(chunks, bounds[1:], strict=True)]
-        ),
-        offsets=bounds[:-1],
+        tokens=padded(np.concatenate([chunk.tokens for chunk in chunks])),
+        positions=padded(rows + (starts - offsets).repeat(lengths)),
+        slot_mapping=padded(np.concatenate([chunk.seq.slots[chunk.start : chunk.end] for chunk in chunks])),
+        logit_rows=padded(rows[rows >= (offsets + lengths - num_logits).repeat(lengths)]),
+        offsets=offsets.tolist(),
     )
 
 
-def padded(values: np.ndarray, length: int, device: torch.device) -> Tensor:
-    """Pads `values` with zeros, so that a padding row is token 0 at position 0 and writes to slot 0."""
-    result = np.zeros(length, np.int64)
-    result[: len(values)] = values
-    return torch.from_numpy(result).to(device)
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Sends an array to the device. On CUDA it does not wait for the step that is running there."""
+    tensor = torch.as_tensor(values).contiguous()
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 class ModelRunner:
@@ -57,8 +62,11 @@ class ModelRunner:
         self.attention: Callable[..., Tensor] | None = None
         self._embedded: dict[bytes, Tensor] = {}
 
-    def inputs(self, chunks: list[Chunk], batch: PackedBatch, tokens: Tensor) -> Tensor:
-        """Returns `tokens`, or their embeddings if some of them are placeholders for an image."""
+    def images(self, chunks: list[Chunk], batch: PackedBatch, device: torch.device) -> tuple[Tensor, Tensor] | None:
+        """Returns a step's image embeddings, with one row for each of its rows, and which of the rows they fill.
+
+        They are laid out on the host, so that the device sees only the step's own shape.
+        """
         parts: list[tuple[PromptImage, np.ndarray, np.ndarray]] = []
         for chunk, offset in zip(chunks, batch.offsets, strict=True):
             for image in chunk.seq.images:
@@ -66,16 +74,23 @@ class ModelRunner:
                 if len(inside := np.flatnonzero((at >= chunk.start) & (at < chunk.end))):
                     parts.append((image, inside, at[inside] - chunk.start + offset))
         if not parts:
-            return tokens
+            return None
         # An image may span several steps, so one step's image embeddings are kept for the next.
         before, self._embedded = self._embedded, {}
-        embeddings = self.model.get_input_embeddings()(tokens)
+        for name, image in {image.image_hash: image for image, _, _ in parts}.items():
+            self._embedded[name] = before[name] if name in before else image.embed().cpu()
+        first = next(iter(self._embedded.values()))
+        embeddings, is_image = first.new_zeros(len(batch.tokens), first.shape[1]), np.zeros(len(batch.tokens), bool)
         for image, inside, rows in parts:
-            if image.image_hash not in self._embedded:
-                known = before.get(image.image_hash)
-                self._embedded[image.image_hash] = image.embed() if known is None else known
-            embeddings[rows] = self._embedded[image.image_hash][inside].to(embeddings)
-        return embeddings
+            embeddings[rows], is_image[rows] = self._embedded[image.image_hash][inside], True
+        return to_device(embeddings, device), to_device(is_image[:, None], device)
+
+    def inputs(self, tokens: Tensor, images: tuple[Tensor, Tensor] | None) -> Tensor:
+        """Returns `tokens`, or their embeddings if some of them are placeholders for an image."""
+        if images is None:
+            return tokens
+        text = self.model.get_input_embeddings()(tokens)
+        return images[0].to(text.dtype).where(images[1], text)
 
     def __call__(self, inputs: Tensor, positions: Tensor, logit_rows: Tensor, attend: Callable[..., Tensor]) -> Tensor:
         """Returns the logits at `logit_rows`. During the pass, every layer calls `attend` in place of its attention."""

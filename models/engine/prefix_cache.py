@@ -53,9 +53,13 @@ class PrefixCache:
         length, nearest = max(((common_prefix_length(key, other), other) for other in neighbours), default=(0, b""))
         return self._slots_by_key[nearest][:length] if length else NO_SLOTS
 
+    def count_idle(self, slots: np.ndarray) -> int:
+        """Returns how many of `slots` no running sequence uses."""
+        return int(np.count_nonzero(self._running_refs[slots] == 0))
+
     def allocate(self, shared: np.ndarray, num_new: int, margin: int = 0) -> np.ndarray | None:
         """Returns `shared` followed by `num_new` new slots, or None if fewer than `margin` would be left."""
-        cost = int(np.count_nonzero(self._running_refs[shared] == 0)) + num_new
+        cost = self.count_idle(shared) + num_new
         if cost + margin > self.num_available:
             return None
         self.num_available -= cost
@@ -69,7 +73,7 @@ class PrefixCache:
     def release(self, slots: np.ndarray) -> None:
         """Drops a running sequence's references to its slots."""
         self._running_refs[slots] -= 1
-        self.num_available += int(np.count_nonzero(self._running_refs[slots] == 0))
+        self.num_available += self.count_idle(slots)
         self._free_unused(slots)
 
     def insert(self, key: bytes, slots: np.ndarray) -> None:

@@ -1,6 +1,6 @@
 """Computes the log-likelihoods of given continuations. These requests need prefill only."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import cast
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
+from lm_eval_ext.models.engine.model_runner import to_device
 from lm_eval_ext.models.engine.prompt import TokenPrompt
 from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 
@@ -51,8 +52,8 @@ def scoring_sequences(pairs: Iterable[tuple[TokenPrompt, list[int]]], max_length
     return list(seqs.values())
 
 
-def accumulate_logprobs(chunks: list[Chunk], logits: Tensor) -> None:
-    """Adds a step's log-probabilities to the continuations that its chunks predict."""
+def accumulate_logprobs(chunks: list[Chunk], logits: Tensor) -> tuple[Tensor, Callable[[np.ndarray], None]]:
+    """The `LogitsConsumer` that adds a step's log-probabilities to the continuations that its chunks predict."""
     wanted: list[tuple[Continuation, int, int]] = []
     row = 0
     for chunk in chunks:
@@ -64,18 +65,20 @@ def accumulate_logprobs(chunks: list[Chunk], logits: Tensor) -> None:
     # The index is padded to a power of four, so that a device that compiles each shape sees few of them.
     index = np.zeros((2, max(4 ** -(-len(wanted).bit_length() // 2), 1024)), np.int64)
     index[:, : len(wanted)] = np.array([it[1:] for it in wanted], np.int64).reshape(-1, 2).T
-    rows, tokens = torch.from_numpy(index).to(logits.device)
+    rows, tokens = to_device(index, logits.device)
     # The softmax runs on parts that fit a processor's cache. `logsumexp` would round differently from `hf`, and the
     # difference adds up over a long text.
     parts = logits.split(16 if logits.is_cpu else 512)
     top_logprobs = torch.cat([part.log_softmax(-1, dtype=torch.float32).amax(-1) for part in parts])
     top_logits, top_tokens = logits.max(-1)
-    logprobs = (logits[rows, tokens].float() - top_logits[rows].float() + top_logprobs[rows]).tolist()
-    greedy_tokens = top_tokens.tolist()
-    # The sequences change only after the last allocation, so that a step that runs out of memory can be repeated.
-    for (continuation, at, token), logprob in zip(wanted, logprobs, strict=False):
-        continuation.logprob += logprob
-        continuation.is_greedy &= greedy_tokens[at] == token
-    for chunk in chunks:
-        chunk.seq.logits_start = max(chunk.seq.logits_start, chunk.end)
-        chunk.seq.finished = chunk.end == len(chunk.seq.tokens)
+    logprobs = logits[rows, tokens].float() - top_logits[rows].float() + top_logprobs[rows]
+
+    def apply(values: np.ndarray) -> None:
+        for (continuation, _, _), logprob, is_greedy in zip(wanted, *values.reshape(2, -1).tolist(), strict=False):
+            continuation.logprob += logprob
+            continuation.is_greedy &= bool(is_greedy)
+        for chunk in chunks:
+            chunk.seq.logits_start = max(chunk.seq.logits_start, chunk.end)
+            chunk.seq.finished = chunk.end == len(chunk.seq.tokens)
+
+    return torch.cat([logprobs, (top_tokens[rows] == tokens).float()]), apply

@@ -43,12 +43,16 @@ class Sequence:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive tokens of a sequence, from position `start`. The last `num_logits` of them need logits."""
+    """Consecutive tokens of a sequence, from position `start`.
+
+    The last `num_logits` of them need logits, and the last `num_draft` are a draft.
+    """
 
     seq: Sequence
     start: int
     tokens: np.ndarray
     num_logits: int
+    num_draft: int = 0
 
     @property
     def end(self) -> int:
@@ -58,3 +62,10 @@ class Chunk:
     def slots(self) -> np.ndarray:
         """The slots of all the positions that the chunk attends to, its own included."""
         return self.seq.slots[: self.end]
+
+    def confirmed_end(self) -> int:
+        """Returns the position up to which the chunk's tokens are the sequence's, which excludes a rejected draft."""
+        end, tokens = self.end - self.num_draft, self.seq.tokens
+        while end < min(self.end, len(tokens)) and tokens[end] == self.tokens[end - self.start]:
+            end += 1
+        return end

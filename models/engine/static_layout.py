@@ -1,72 +1,101 @@
-"""Runs a step padded to one of a few fixed shapes. This is the layout for devices that compile a graph for each."""
+"""Runs a step padded to one of a few fixed shapes. This is the layout for cards, which compile a graph for each."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lm_eval_ext.models.engine.attention import interface, prefix_tree, sdpa
+from lm_eval_ext.logs import log
+from lm_eval_ext.models.engine import memory
+from lm_eval_ext.models.engine.acceleration import Acceleration, compiled_regions, has_experts
+from lm_eval_ext.models.engine.attention import block_sparse, prefix_tree
 from lm_eval_ext.models.engine.kv_cache import CachedAttention, KVCache
-from lm_eval_ext.models.engine.model_runner import ModelRunner, pack, padded
+from lm_eval_ext.models.engine.model_runner import ModelRunner, override_forwards, pack, to_device
+from lm_eval_ext.models.engine.scheduler import StepLimits
 from lm_eval_ext.models.engine.sequence import Chunk
-
-GraphWrapper = Callable[[torch.nn.Module], Callable[..., Tensor]]
+from lm_eval_ext.models.engine.step import Step
 
 # A step's tokens, and its logits, are padded to one of these sizes. A longer prompt takes several steps.
-TOKEN_BUCKETS = (128, 512)
-# The keys that a step attends to are padded to this number times a power of four.
-MIN_KEY_BUCKET = 1024
+ROW_BUCKETS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
+
+
+def row_bucket(count: int) -> int:
+    return next(size for size in ROW_BUCKETS if size >= count)
 
 
 class StaticForward(torch.nn.Module):
-    """The forward pass that is compiled. It takes only tensors, so that steps differ only in the tensors' values."""
+    """The forward pass of a step. It takes only tensors, so that steps of one shape differ only in their values."""
 
-    def __init__(self, runner: ModelRunner, kv_cache: KVCache) -> None:
+    def __init__(self, runner: ModelRunner, kv_cache: KVCache, add_pairs: Callable[..., block_sparse.Sums]) -> None:
         super().__init__()
-        self.model = runner.model
-        self.runner = runner
-        self.kv_cache = kv_cache
-        self.windows = list(dict.fromkeys(layer.variant.window for layer in kv_cache.layers))
+        self.runner, self.kv_cache, self.add_pairs = runner, kv_cache, add_pairs
 
     def forward(
-        self, inputs: Tensor, positions: Tensor, slot_mapping: Tensor, logit_rows: Tensor, table: Tensor
+        self, inputs: Tensor, positions: Tensor, slot_mapping: Tensor, logit_rows: Tensor, plans: block_sparse.Plans
     ) -> Tensor:
-        rows, dtype = torch.arange(len(positions), device=positions.device), self.kv_cache.layers[0].dtype
-        masks = {
-            window: sdpa.additive_mask(rows[None], positions[None], table, window, dtype) for window in self.windows
-        }
-
-        def attend(layer: int, query: Tensor) -> Tensor:
-            variant = self.kv_cache.layers[layer].variant
-            return sdpa.masked_attention(
-                query[None], *self.kv_cache.read(layer, table[0]), masks[variant.window], variant
-            )[0]
-
+        attend = block_sparse.BlockSparseAttention(self.kv_cache, positions, plans, self.add_pairs)
         return self.runner(inputs, positions, logit_rows, CachedAttention(self.kv_cache, slot_mapping, attend))
 
 
 class StaticLayout:
-    """Takes a step's chunks and returns its logits, attending under one additive mask."""
+    """Plans steps of fixed shapes, and runs them with as much of the device's acceleration as works."""
 
-    def __init__(self, runner: ModelRunner, kv_cache: KVCache, wrap: GraphWrapper) -> None:
-        self._runner, self._device, self._forward = runner, kv_cache.device, wrap(StaticForward(runner, kv_cache))
+    def __init__(self, runner: ModelRunner, kv_cache: KVCache, acceleration: Acceleration) -> None:
+        self._runner, self._kv_cache = runner, kv_cache
+        # A captured step would send every later token to the experts that the first ones chose.
+        self._may_capture = not has_experts(runner.model)
+        self._accelerate(acceleration)
 
-    def __call__(self, chunks: list[Chunk]) -> Tensor:
-        batch, device = pack(chunks), self._device
-        length, num_logits = (
-            next(size for size in TOKEN_BUCKETS if size >= count)
-            for count in (len(batch.tokens), len(batch.logit_rows))
-        )
-        tree = prefix_tree.build(chunks, batch.positions, length)
-        starts, counts = prefix_tree.visible_spans(tree, np.array([0, length]), interface.NO_WINDOW)
-        width = MIN_KEY_BUCKET
-        while width < counts.sum():
-            width *= 4
-        return self._forward(
-            inputs=self._runner.inputs(chunks, batch, padded(batch.tokens, length, device)),
-            positions=padded(batch.positions, length, device),
-            slot_mapping=padded(batch.slot_mapping, length, device),
-            logit_rows=padded(batch.logit_rows, num_logits, device),
-            table=torch.from_numpy(prefix_tree.key_table(tree, starts, counts, width)).to(device),
-        )
+    def plan(self, chunks: list[Chunk], limits: StepLimits) -> Step:
+        device, batch = self._kv_cache.device, pack(chunks, row_bucket)
+        plans = block_sparse.plan(self._kv_cache, prefix_tree.build(chunks, batch.positions), limits.max_call_scores)
+        tensors = [to_device(it, device) for it in (batch.positions, batch.slot_mapping, batch.logit_rows)]
+        images = self._runner.images(chunks, batch, device)
+        # Steps that prefill have too many shapes to capture, and take long enough to hide the host's launches.
+        is_decode = all(chunk.start >= chunk.seq.prompt_length for chunk in chunks)
+
+        def forward(tokens: np.ndarray) -> Tensor:
+            return self._run(is_decode, self._runner.inputs(to_device(tokens, device), images), *tensors, plans)
+
+        return Step(chunks, batch.tokens, forward)
+
+    def reduce_acceleration(self, cause: str) -> bool:
+        """Gives up one part of the acceleration, and returns whether there was any left."""
+        if reduced := self.acceleration.reduced():
+            log.warning(f"The engine goes on without {reduced[1]}, because {cause}.")
+            self._accelerate(reduced[0])
+        return reduced is not None
+
+    def drop_captured_steps(self) -> None:
+        """Call this when the KV cache has moved, since a captured step would go on using the old tensors."""
+        capture = self.acceleration.capture if self._may_capture else None
+        self._captured = capture and capture(StaticForward(self._runner, self._kv_cache, self._forward.add_pairs))
+
+    def _accelerate(self, acceleration: Acceleration) -> None:
+        self.acceleration, compile = acceleration, acceleration.compile
+        regions = compiled_regions(self._runner.model)
+        self._compiled_layers = {module: compile(module.forward) for module in regions} if compile else {}
+        add_pairs = partial(compile(block_sparse.add_pairs) if compile else block_sparse.add_pairs, acceleration.kernel)
+        self._forward = StaticForward(self._runner, self._kv_cache, add_pairs)
+        self.drop_captured_steps()
+
+    def _stop_capturing(self, cause: str) -> None:
+        log.warning(f"The engine goes on without captured steps, because {cause}.")
+        self._may_capture, self._captured = False, None
+
+    def _run(self, is_decode: bool, *arguments: object) -> Tensor:
+        """Runs the forward pass. A step may be repeated, because it writes the same keys and values again."""
+        while True:
+            captured = self._captured if is_decode else None
+            try:
+                with override_forwards(self._compiled_layers):
+                    return (captured or self._forward)(*arguments)
+            except Exception as error:  # A compiler may fail at any shape, with any error.
+                if memory.is_out_of_memory(error):
+                    raise
+                if captured:
+                    self._stop_capturing(f"one failed ({error!r:.300})")
+                elif not self.reduce_acceleration(f"a step failed ({error!r:.300})"):
+                    raise

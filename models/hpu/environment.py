@@ -5,8 +5,11 @@ import sys
 from importlib.util import find_spec
 
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.models.versions import installed
+from lm_eval_ext.sources.source import cache_folder
 
 HPU_MODES = ("compile", "lazy", "eager")
+RECIPE_CACHE_MB = 8192
 
 
 def has_bridge() -> bool:
@@ -30,4 +33,9 @@ def set_gaudi_environment(asked: str | None) -> str:
     os.environ.setdefault("EXPERIMENTAL_WEIGHT_SHARING", "FALSE")
     if lazy:
         os.environ.setdefault("PT_HPU_ENABLE_LAZY_COLLECTIVES", "true")
+    else:
+        os.environ.setdefault("FUSER_ENABLE_MULTI_THREADED_INVOCATIONS", "1")
+    # The value is a folder, whether to empty it at the start, and its greatest size.
+    recipes = cache_folder() / "gaudi-recipes" / str(installed("habana-bridge"))
+    os.environ.setdefault("PT_HPU_RECIPE_CACHE_CONFIG", f"{recipes},False,{RECIPE_CACHE_MB}")
     return mode

@@ -10,11 +10,13 @@ import torch
 from torch.nn.functional import pad
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.hpu import execution
+from lm_eval_ext.models.engine.acceleration import compiler
 from lm_eval_ext.models.hpu.buckets import bucket
 from lm_eval_ext.models.versions import installed
 
 INSTALL = "In the lm-eval-ext folder, run: pip install '.[optimum]'"
+# This exceeds the number of shapes that the buckets make. Each graph costs card memory.
+MAX_GRAPHS = 64
 
 
 def adapt_transformers(kind: str) -> None:
@@ -32,7 +34,12 @@ def adapt_transformers(kind: str) -> None:
 
 def accelerate(model: Any, mode: str) -> None:
     # Its `generate` steers captured graphs through the outer model, and expects only the inner one compiled.
-    execution.accelerate(model if mode == "lazy" else model.base_model, mode)
+    if mode == "lazy":
+        from habana_frameworks.torch.hpu import wrap_in_hpu_graph
+
+        wrap_in_hpu_graph(model, max_graphs=MAX_GRAPHS)
+    elif mode == "compile":
+        model.base_model.forward = compiler("hpu_backend")(model.base_model.forward)
 
 
 def generate(lm: Any, context: torch.Tensor, max_length: int, **settings: Any) -> torch.Tensor:

@@ -54,10 +54,14 @@ def image_features(model: Any, inputs: Mapping[str, Any]) -> torch.Tensor | None
     embeddings, ids = passed.pop("inputs_embeds", None), inputs["input_ids"]
     if embeddings is None or embeddings.shape[:2] != ids.shape or not _has_only_text_arguments(passed, ids.shape[1]):
         return None
-    at_image = ids == token
-    text_embeddings = model.get_input_embeddings()(ids[~at_image]).to(embeddings)
-    at_image = at_image.to(embeddings.device)
-    return embeddings[at_image] if at_image.any() and torch.equal(embeddings[~at_image], text_embeddings) else None
+    # The rows are picked on the host, because a card would compile each number of them.
+    text_embeddings, embeddings = (
+        model.get_input_embeddings()(ids * (ids != token)).to(embeddings).cpu(),
+        embeddings.cpu(),
+    )
+    at_image = ids.cpu() == token
+    is_plain = at_image.any() and torch.equal(embeddings[~at_image], text_embeddings[~at_image])
+    return embeddings[at_image] if is_plain else None
 
 
 def _tile_by_tile(forward: Callable[..., Any], pixel_values: torch.Tensor, **options: Any) -> Any:

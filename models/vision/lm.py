@@ -252,7 +252,7 @@ class VisionLM(EngineLM):
                 raise InputError("The engine cannot place this image's features. Add engine=False to --model_args.")
             return features
 
-        return self._features.get(name, encode).to(self.device)
+        return self._features.get(name, encode)
 
     def _check_length(self, length: int, max_new_tokens: int) -> None:
         """Refuses a prompt that is too long. Cutting it from the left, as lm-eval does to text, would cut the image."""

@@ -41,10 +41,11 @@ def addresses(tree):
 class Bridge(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, monkeypatch):
         self.calls, self.graphs, self.patch = [], [], monkeypatch
-        self.cards, self.make, self.memory, self.traces = 8, "GAUDI2", 96 * 2**30, False
-        self.lazy = None
+        self.cards, self.make, self.memory = 8, "GAUDI2", 96 * 2**30
+        self.lazy, self.fused_calls = None, 0
+        monkeypatch.setattr(torch.ops.hpu, "sdpa_recomp_fwd", self.sdpa_recomp_fwd, raising=False)
         monkeypatch.setattr(sys, "meta_path", [self, *sys.meta_path])
-        self.move, self.compile = torch.nn.Module.to, torch.compile
+        self.move = torch.nn.Module.to
         monkeypatch.setattr(torch.nn.Module, "to", lambda *args, **kwargs: self.to(*args, **kwargs))
         monkeypatch.setattr(torch, "compile", self.compile_for_hpu)
 
@@ -97,7 +98,8 @@ class Bridge(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         assert not {"to hpu", "prepare", "convert", "init_inference"} & set(self.calls), "weights are on the card"
         self.note("hpu_inference_set_env")
 
-    def hpu_inference_initialize(self, model, mark_only_scales_as_const=False):
+    def hpu_inference_initialize(self, model, *, mark_scales, mark_non_scales):
+        assert (mark_scales, mark_non_scales) == (True, False)
         assert self.calls[-2:] == ["convert", "to hpu"] and "hpu_inference_set_env" in self.calls
         assert isinstance(model, torch.nn.Module)
         self.note("hpu_inference_initialize")
@@ -109,14 +111,9 @@ class Bridge(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def compile_for_hpu(self, function, *, backend, dynamic):
         assert (backend, dynamic, self.lazy) == ("hpu_backend", False, False) and "to hpu" in self.calls
         self.note("compile")
+        return function
 
-        def count(graph, inputs):
-            self.graphs.append(graph)
-            return graph.forward
-
-        return self.compile(function, backend=count, dynamic=False, fullgraph=True) if self.traces else function
-
-    def wrap_in_hpu_graph(self, module, *, max_graphs):
+    def wrap_in_hpu_graph(self, module, *, max_graphs, disable_tensor_cache=False):
         assert self.lazy and "to hpu" in self.calls, "HPU graphs need lazy mode, and the model on the card"
         self.note("wrap_in_hpu_graph")
         forward, captured = module.forward, {}
@@ -135,6 +132,15 @@ class Bridge(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
         module.forward, module.clear_cache = replay, lambda: self.note("clear_cache")
         return module
+
+    def sdpa_recomp_fwd(self, query, key, value, mask, dropout, scale, is_causal, requires_backward, mode, *padding):
+        """The results are those that vllm-gaudi merges: the output, the greatest scores and their sums' inverses."""
+        assert (dropout, is_causal, requires_backward, mode, padding) == (0, False, True, "fp32", (None, "right"))
+        assert mask.shape == (len(query), 1, query.shape[2], key.shape[2]) and mask.dtype == query.dtype
+        self.fused_calls += 1
+        scores = query.float() @ key.float().mT * scale + mask
+        top = scores.amax(-1, keepdim=True)
+        return scores.softmax(-1).to(value.dtype) @ value, top, 1 / (scores - top).exp().sum(-1, keepdim=True), None
 
     def watch_neural_compressor(self):
         """The real library runs, on the CPU. It must first be given what a card would need."""

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import AttentionInterface
@@ -13,17 +14,31 @@ from lm_eval_ext.models.engine.model_runner import ModelRunner
 
 NAME = "lm_eval_ext"
 NO_WINDOW = 1 << 30
+Positions = TypeVar("Positions", np.ndarray, Tensor)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far back a layer's queries attend."""
+
+    window: int = NO_WINDOW
+
+    def first_visible(self, positions: Positions) -> Positions:
+        """Returns the first position that a query at each of `positions` attends to. It may be negative."""
+        return positions + (1 - self.window)
 
 
 @dataclass(frozen=True)
 class AttentionVariant:
-    """How one layer attends: the scale of its scores, its sliding window and its soft cap on scores."""
+    """How one layer attends: the scale of its scores, how far back it looks, and its soft cap on scores."""
 
     scale: float
-    window: int
+    reach: Reach
     softcap: float | None
 
 
+# A compiled layer's graph ends here and resumes afterwards, so that its shapes do not depend on those of attention.
+@torch.compiler.disable
 def dispatch(
     module: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> tuple[Tensor, None]:

@@ -18,11 +18,6 @@ def has_avx() -> bool:
     return torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def has_amx(kv_cache: KVCache) -> bool:
-    """Returns whether torch's own attention would use Intel's AMX, as it does for bfloat16. Our kernel does not."""
-    return kv_cache.layers[0].dtype == torch.bfloat16 and getattr(torch.cpu, "_is_amx_tile_supported", bool)()
-
-
 def reuse_freed_memory() -> None:
     """Allocates and frees one large block, so that each layer's memory is not paged in anew.
 

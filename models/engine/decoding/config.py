@@ -2,9 +2,12 @@
 
 import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
+
+from lm_eval_ext.models.engine.decoding.sampler import SamplingParams
 
 # These settings need the loop of transformers' `generate`. Each is given with the value that turns it off.
 UNSUPPORTED_SETTINGS = {
@@ -19,6 +22,15 @@ UNSUPPORTED_SETTINGS = {
     "stop_strings": None,
     "max_time": None,
     "watermarking_config": None,
+}
+# The sampler does the work of these processors of transformers for all rows at once. Each is given with the name of its
+# setting in `SamplingParams`, and its own name for it.
+BATCHED_PROCESSORS = {
+    "RepetitionPenaltyLogitsProcessor": ("repetition_penalty", "penalty"),
+    "TemperatureLogitsWarper": ("temperature", "temperature"),
+    "TopKLogitsWarper": ("top_k", "top_k"),
+    "TopPLogitsWarper": ("top_p", "top_p"),
+    "MinPLogitsWarper": ("min_p", "min_p"),
 }
 
 
@@ -37,7 +49,7 @@ class DecodingConfig:
         if not settings["do_sample"]:
             settings.pop("temperature", None)
         config, unknown = model._prepare_generation_config(None, **settings)
-        model._prepare_special_tokens(config, True, device="cpu")
+        model._prepare_special_tokens(config, True, device=model.device)
         unsupported = [
             name for name, off in UNSUPPORTED_SETTINGS.items() if getattr(config, name, None) not in (None, off)
         ]
@@ -49,6 +61,17 @@ class DecodingConfig:
     def eos_token_ids(self) -> list[int]:
         ids = self.hf_config.eos_token_id
         return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)
+
+    @cached_property
+    def params(self) -> SamplingParams | None:
+        """The settings for the sampler, or None if some of them need transformers' own `processors`."""
+        processors = self.processors(torch.zeros((1, 1), dtype=torch.int64, device=self.model.device), 1)
+        names = [BATCHED_PROCESSORS.get(type(processor).__name__) for processor in processors]
+        if None in names:
+            return None
+        return SamplingParams(
+            **{name[0]: getattr(it, name[1]) for name, it in zip(names, processors, strict=True) if name}
+        )
 
     def processors(self, prompt: torch.Tensor, max_new_tokens: int) -> Any:
         """Returns transformers' logits processors, such as penalties and top-k, for a prompt of shape `[1, length]`."""
@@ -62,5 +85,5 @@ class DecodingConfig:
             encoder_input_ids=prompt,
             prefix_allowed_tokens_fn=None,
             logits_processor=[],
-            device="cpu",
+            device=prompt.device,
         )

@@ -1,8 +1,9 @@
 """Structured generation: llguidance constrains a reply to a JSON schema or a Lark grammar."""
 
+import copy
 import json
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import llguidance.hf
@@ -65,13 +66,26 @@ class GrammarMatcher:
         self._matcher = vocabulary.matcher(grammar)
         self._eos_token_ids = vocabulary.eos_token_ids
 
-    def restrict(self, scores: Tensor) -> Tensor:
-        """Returns `scores`, `[1, vocabulary]` on the CPU, with the forbidden tokens at minus infinity."""
-        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+    def bitmask(self) -> np.ndarray:
+        """Returns a bit for each token, in little-endian order, that says whether the grammar allows it next."""
+        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8).copy()
         self._raise_if_broken()
-        allowed = np.unpackbits(bits, count=scores.shape[-1], bitorder="little").view(bool)
-        allowed[self._eos_token_ids] |= self._matcher.is_accepting()
-        return torch.from_numpy(np.where(allowed, scores.numpy(), -np.inf))
+        if self._matcher.is_accepting():
+            for token in self._eos_token_ids:
+                bits[token // 8] |= 1 << token % 8
+        return bits
+
+    def bitmasks(self, draft: list[int]) -> Iterator[np.ndarray]:
+        """Yields the bitmask of the next token, and that after each draft token, until the grammar rejects one."""
+        yield (bits := self.bitmask())
+        if draft:
+            ahead = copy.copy(self)
+            ahead._matcher = self._matcher.deep_copy()
+        for token in draft:
+            if token in self._eos_token_ids or not bits[token // 8] >> token % 8 & 1:
+                return
+            ahead._matcher.consume_token(token)
+            yield (bits := ahead.bitmask())
 
     def advance(self, token: int | None) -> list[int]:
         """Consumes a chosen token, or None at the start, and returns the tokens that the grammar forces after it."""
@@ -99,7 +113,7 @@ class GrammarLogitsProcessor:
         self._chose = [False] * rows
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        result = torch.full(scores.shape, -torch.inf)
+        allowed = np.zeros(scores.shape, bool)
         for row, (constraint, forced) in enumerate(zip(self._constraints, self._forced, strict=True)):
             if self._chose[row]:
                 token = int(input_ids[row, -1])
@@ -107,7 +121,9 @@ class GrammarLogitsProcessor:
             self._chose[row] = not forced
             if forced:
                 # An end token stays in the queue, because `generate` pads the row from then on.
-                result[row, forced[0] if forced[0] in self._eos_token_ids else forced.popleft()] = 0
+                allowed[row, forced[0] if forced[0] in self._eos_token_ids else forced.popleft()] = True
             else:
-                result[row] = constraint.restrict(scores[row : row + 1].float().cpu())[0]
-        return result.to(scores)
+                allowed[row] = np.unpackbits(constraint.bitmask(), count=scores.shape[1], bitorder="little")
+        # A forced token is taken even if another processor has banned it.
+        scores = scores.where(torch.tensor(self._chose, device=scores.device)[:, None], 0)
+        return scores.where(torch.from_numpy(allowed).to(scores.device), -torch.inf)

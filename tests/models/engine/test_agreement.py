@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from lm_eval.models.huggingface import HFLM
 
 from lm_eval_ext.models.engine import cpu
-from lm_eval_ext.models.engine.attention import tiled
+from lm_eval_ext.models.engine.attention import block_plan
+from lm_eval_ext.models.engine.attention.block_plan import PairShape
 from lm_eval_ext.models.engine_lm import EngineLM
 from support.engine_models import (
     MAX_LENGTH,
@@ -44,27 +45,26 @@ AWKWARD = ["abcabc", "abcabc", "abc", "a", "ab" * MAX_LENGTH, "ab" * MAX_LENGTH 
 
 @cache
 def models(shape):
-    """The exact layout as on a CPU, the static layout, and the exact layout as on CUDA."""
+    """The exact layout as on a CPU, the static layout, and the exact layout without its kernel."""
     model = random_model(shape)
     ours = [engine_lm(model, layout=layout, cache_tokens=256) for layout in ("exact", "static", "exact")]
     with mock.patch.object(cpu, "attention_kernel", return_value=None):
-        ours[-1]._ensure_engine()
+        ours[-1].ensure_engine()
     return reference_lm(model), ours
 
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     """So that short prompts are cut up too."""
-    monkeypatch.setattr(tiled, "MIN_ROWS", 8)
-    monkeypatch.setattr(tiled, "MAX_ROWS", 20)
-    monkeypatch.setattr(tiled, "CPU_AREA", 4000)
+    shapes = (PairShape(64, 16, 24), PairShape(4, 8, 2), PairShape(1, 8, 1))
+    monkeypatch.setattr(block_plan, "PAIR_SHAPES", shapes)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @settings(max_examples=6)
-@given(prompts=prefix_trees(), step=st.sampled_from([7, 50, 128]))
-@example(prompts=AWKWARD, step=128)
-def test_random_prefix_trees_give_hfs_results_in_both_layouts(shape, prompts, step):
+@given(prompts=prefix_trees(), step=st.sampled_from([7, 50, 128]), ahead=st.sampled_from([1, 3, math.inf]))
+@example(prompts=AWKWARD, step=128, ahead=1)
+def test_random_prefix_trees_give_hfs_results_in_both_layouts(shape, prompts, step, ahead):
     reference, ours = models(shape)
     requests = [(prompt, {"max_gen_toks": 3 + 4 * (index % 4)}) for index, prompt in enumerate(prompts)]
     pairs = [(prompt, choice) for prompt in ["", *prompts] for choice in ("a", "b", "cab" * 3)]
@@ -72,8 +72,8 @@ def test_random_prefix_trees_give_hfs_results_in_both_layouts(shape, prompts, st
     replies, scores = generate(reference, requests), score(reference, pairs)
     totals = reference.loglikelihood_rolling(texts)
     for lm in ours:
-        engine = lm._ensure_engine()
-        engine.limits = dataclasses.replace(engine.limits, max_tokens=step, max_logits=step // 2)
+        engine = lm.ensure_engine()
+        engine.limits = dataclasses.replace(engine.limits, max_tokens=step, max_logits=step // 2, plan_ahead_seqs=ahead)
         assert generate(lm, requests) == replies
         assert_same_scores(score(lm, pairs), scores)
         assert lm.loglikelihood_rolling(texts) == pytest.approx(totals, abs=1e-3)
@@ -108,15 +108,15 @@ def test_half_precision_is_as_close_to_float32_as_in_hf_even_where_scores_are_hu
     assert errors[1] < 2 * errors[0]
 
 
-@pytest.mark.parametrize("way", ["kernel", "tiles", "static"])
+@pytest.mark.parametrize("way", ["kernel", "blocks", "static"])
 @pytest.mark.parametrize("step", [16, 128])
 def test_a_request_that_overflows_spoils_none_that_shares_its_step_or_its_prefix(way, step, monkeypatch, caplog):
-    if way == "tiles":
+    if way == "blocks":
         monkeypatch.setattr(cpu, "attention_kernel", lambda kv_cache: None)
     model = random_model(num_hidden_layers=3)
     lm, reference = engine_lm(model, layout="static" if way == "static" else "exact"), reference_lm(model)
     model.get_input_embeddings().weight.data[lm.tok_encode("#")] = torch.inf
-    engine = lm._ensure_engine()
+    engine = lm.ensure_engine()
     engine.limits = dataclasses.replace(engine.limits, max_tokens=step)
     broken, sound = "abc" * 20 + "#ab" * 9, [*("abc" * 20 + tail for tail in ("a", "bcab", "cc")), "cb" * 16]
     scores = score(lm, [(prompt, "ab") for prompt in (broken, *sound)])

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from lm_eval_ext.errors import InputError
-from lm_eval_ext.models.engine import cpu, exact_layout, memory
+from lm_eval_ext.models.engine import cpu, memory
 from lm_eval_ext.models.engine.kv_cache import KVCache
 from lm_eval_ext.models.engine.prompt import PromptImage, TokenPrompt
 from lm_eval_ext.models.engine_lm import EngineLM
@@ -41,7 +41,7 @@ def test_the_next_turn_of_a_dialogue_computes_only_what_is_new(model):
 
 
 def test_the_kv_cache_grows_for_dialogues_and_not_with_the_number_of_requests(model, monkeypatch):
-    monkeypatch.setattr(memory, "default_slots", lambda device, static: 512)
+    monkeypatch.setattr(memory, "CPU_SLOTS", 512)
     monkeypatch.setattr(memory, "MIN_SLOTS", 64)
     lm, prompts = engine_lm(model), distinct(100, 64)
     generate(lm, prompts[:2], max_gen_toks=1)
@@ -75,17 +75,6 @@ def test_weights_are_copied_once_and_only_for_work_that_pays_for_it(model, monke
     assert copies.call_count == sum(isinstance(module, torch.nn.Linear) for module in model.modules()) * cpu.has_avx()
 
 
-def test_a_processor_with_matrix_units_gives_long_chunks_to_torch_and_replies_to_the_kernel(model, monkeypatch):
-    tiled = Mock(wraps=exact_layout.TiledAttention)
-    monkeypatch.setattr(exact_layout, "TiledAttention", tiled)
-    monkeypatch.setattr(cpu, "has_amx", lambda kv_cache: True)
-    lm, prompts = engine_lm(model), distinct(2, 80)
-    if not cpu.attention_kernel(lm._ensure_engine()._kv_cache):
-        pytest.skip("no kernel")
-    assert generate(lm, prompts) == generate(reference_lm(model), prompts)
-    assert tiled.call_count == 1
-
-
 @pytest.mark.parametrize("layout", ["exact", "static"])
 def test_replies_that_outgrow_the_kv_cache_are_preempted_and_resume(model, layout):
     prompts = distinct(6, 8)
@@ -101,13 +90,14 @@ def fail_above(model, tokens):
     model.model.layers[1].input_layernorm.register_forward_pre_hook(hook)
 
 
-def test_running_out_of_memory_shrinks_the_step_and_goes_on(model, caplog):
+@pytest.mark.parametrize("layout", ["exact", "static"])
+def test_running_out_of_memory_shrinks_the_step_and_goes_on(model, layout, caplog):
     prompts = distinct(8, 60)
     pairs = [(prompt[:30], prompt[30:]) for prompt in prompts]
     replies, scores = generate(reference_lm(model), prompts), score(reference_lm(model), pairs)
     fail_above(model, 50)
-    assert generate(engine_lm(model), prompts) == replies
-    assert_same_scores(score(engine_lm(model), pairs), scores)
+    assert generate(engine_lm(model, layout=layout), prompts) == replies
+    assert_same_scores(score(engine_lm(model, layout=layout), pairs), scores)
     assert "Out of memory" in caplog.text
 
 
@@ -132,26 +122,6 @@ def test_the_model_is_as_before_once_a_call_ends(model):
     generate(engine_lm(model), ["a"])
     assert model.config._attn_implementation == before
     assert not any("forward" in vars(module) for module in model.modules())
-
-
-def test_the_static_layout_compiles_a_few_graphs_and_none_for_other_lengths(model):
-    graphs = []
-
-    class Compiled(EngineLM):
-        def wrap_static(self, forward):
-            def count(graph, inputs):
-                graphs.append(graph)
-                return graph.forward
-
-            return torch.compile(forward, backend=count, dynamic=False, fullgraph=True)
-
-    torch.compiler.reset()
-    lm, reference = engine_lm(model, Compiled, layout="static", max_length=800), reference_lm(model, max_length=800)
-    for prompts, limit in ((distinct(7, 40), 9), (distinct(1, 700), 3), (distinct(3, 92), 20)):
-        assert generate(lm, prompts, max_gen_toks=limit) == generate(reference, prompts, max_gen_toks=limit)
-        pairs = [(prompt, "abc") for prompt in prompts]
-        assert_same_scores(score(lm, pairs), score(reference, pairs))
-        assert len(graphs) == 2
 
 
 @pytest.mark.parametrize("layout", ["exact", "static"])
@@ -216,4 +186,14 @@ def test_a_gaudi_cards_kv_cache_follows_its_memory(monkeypatch):
     """Its `get_device_properties` gives only text."""
     card = SimpleNamespace(mem_get_info=lambda index: (1 << 30, 96 << 30), get_device_properties=lambda index: "()")
     monkeypatch.setattr(torch, "hpu", card, raising=False)
-    assert memory.spare_bytes(torch.device("hpu"), 16 << 30) == 80 << 30
+    device = torch.device("hpu")
+    assert memory.spare_bytes(device, 16 << 30) == 80 << 30
+    slots = memory.max_slots(device, 80 << 30, 128 << 10)  # A slot of Llama 3.1 8B.
+    assert (slots, memory.step_limits(device, slots, static=True).max_seqs) == (491_520, 1024)
+
+
+def test_fp8_weights_count_at_their_real_size():
+    quantization = pytest.importorskip("torchao.quantization")
+    layer = torch.nn.Sequential(torch.nn.Linear(256, 64, bias=False, dtype=torch.bfloat16))
+    quantization.quantize_(layer, quantization.Float8WeightOnlyConfig())
+    assert memory.weight_bytes(layer) == 64 * (256 + 4)

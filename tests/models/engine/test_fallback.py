@@ -73,7 +73,7 @@ def test_the_self_check_covers_prefixes_that_are_read_together(monkeypatch, capl
     def losing_a_shared_key(chunks, *arguments, build=prefix_tree.build):
         tree = build(chunks, *arguments)
         if all(chunk.start for chunk in chunks):
-            tree.edges["start"][tree.edges["end"] == tree.shared_lengths[0]] += 1
+            tree.edges["start"][tree.edges["start"] == 0] += 1
         return tree
 
     monkeypatch.setattr(prefix_tree, "build", losing_a_shared_key)

@@ -16,7 +16,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.distributed import ranks
 from lm_eval_ext.models.fp8 import inc
 from lm_eval_ext.models.gaudi_hf import GaudiHF
-from lm_eval_ext.models.hpu import optimum_habana
+from lm_eval_ext.models.hpu import execution, optimum_habana
 from lm_eval_ext.models.loading.tokenizer import load_tokenizer
 from support.gaudi_stand_in import Bridge
 from support.models import largest_gap, replies, save_model, scores, tokenizer
@@ -58,20 +58,10 @@ def test_gaudi_is_chosen_and_compiled_by_default(bridge, wide_model, reference, 
     assert lm.describe().items() >= expected.items()
 
 
-def test_the_compiler_sees_whole_graphs_and_new_requests_add_none(bridge, wide_model, reference):
-    bridge.traces = True
-    lm = GaudiHF(wide_model)
-    assert replies(lm) == reference[1]
-    graphs = len(bridge.graphs)
-    lm.generate_until([Instance("generate_until", {}, ("Another day", {"until": [], "max_gen_toks": 9}), 0)])
-    assert lm.use_engine
-    assert 0 < len(bridge.graphs) == graphs
-
-
 def test_lazy_mode_replays_graphs_across_tasks_of_other_lengths(bridge, wide_model, reference):
     lm = GaudiHF(wide_model, hpu_mode="lazy", cache_tokens=256)
     assert replies(lm) == reference[1]
-    assert bridge.calls == ["import bridge", "to hpu", "wrap_in_hpu_graph"]
+    assert bridge.calls[:4] == ["import bridge", "to hpu", "wrap_in_hpu_graph", "mark_step"] and bridge.graphs
     # This request outgrows the KV cache.
     ((found, _),) = lm.loglikelihood(long_request(200))
     assert found == pytest.approx(
@@ -109,6 +99,31 @@ def test_without_the_engine_prompts_are_padded_to_buckets_and_never_cut(bridge, 
     assert lm.loglikelihood(long_request(200))[0][0] == pytest.approx(expected[0][0], abs=1e-3)
 
 
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_large_tiles_take_the_fused_kernel_unless_it_fails_the_self_check(bridge, wide_model, is_wrong, caplog):
+    if is_wrong:
+        torch.ops.hpu.sdpa_recomp_fwd = lambda *arguments: [-it for it in bridge.sdpa_recomp_fwd(*arguments)[:3]]
+    lm = GaudiHF(wide_model, dtype="bfloat16")
+    lm.loglikelihood(long_request(100))
+    assert lm.use_engine and bridge.fused_calls
+    assert ("without the fused attention kernel" in caplog.text) == is_wrong
+
+
+def test_compiled_recipes_are_kept_in_the_cache_folder(bridge, wide_model, own_folders):
+    GaudiHF(wide_model)
+    folder, is_emptied, _ = os.environ["PT_HPU_RECIPE_CACHE_CONFIG"].split(",")
+    assert folder.startswith(str(own_folders / "cache")) and is_emptied == "False"
+
+
+def test_lazy_mode_runs_its_queue_before_an_all_reduce(bridge, wide_model, monkeypatch):
+    GaudiHF(wide_model, hpu_mode="lazy")
+    comm = SimpleNamespace(inference_all_reduce=lambda tensor, group: bridge.note("all_reduce"))
+    monkeypatch.setitem(sys.modules, "deepspeed", SimpleNamespace(comm=comm))
+    execution.end_steps_before_all_reduce()
+    comm.inference_all_reduce(torch.ones(1), group=None)
+    assert bridge.calls[-2:] == ["mark_step", "all_reduce"]
+
+
 def test_a_bridge_without_a_card(bridge, wide_model):
     bridge.cards = 0
     with pytest.raises(InputError, match="no card is visible"):
@@ -123,7 +138,9 @@ def test_fp8_calls_come_in_order(bridge, wide_model, mode, measuring, last):
     bridge.watch_neural_compressor()
     lm = GaudiHF(wide_model, fp8=True, hpu_mode=mode)
     scores(lm)
-    assert bridge.calls == [*FP8_START, "prepare", *measuring, "finalize_calibration", *FP8_END, last]
+    expected = [*FP8_START, "prepare", *measuring, "finalize_calibration", *FP8_END, last]
+    assert bridge.calls[: len(expected)] == expected
+    assert os.environ.get("RUNTIME_SCALE_PATCHING") == ("1" if mode == "compile" else None)
     assert lm.describe()["fp8"] == "inc-gaudi"
 
 

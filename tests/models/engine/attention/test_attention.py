@@ -1,4 +1,4 @@
-"""The CPU kernel and the tiles give each row of a step what it would get from its own sequence alone."""
+"""The CPU kernel and block-sparse attention give each row of a step what it would get from its own sequence alone."""
 
 import os
 import platform
@@ -13,19 +13,19 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lm_eval_ext.models.engine import cpu
-from lm_eval_ext.models.engine.attention import prefix_tree, tiled
-from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVariant
+from lm_eval_ext.models.engine import cpu, cuda
+from lm_eval_ext.models.engine.attention import block_plan, block_sparse, prefix_tree
+from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVariant, Reach
 from lm_eval_ext.models.engine.kv_cache import KVCache, LayerSpec
 from lm_eval_ext.models.engine.model_runner import pack
 from lm_eval_ext.models.engine.prompt import TokenPrompt
 from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 
-PLAIN = AttentionVariant(0.2, NO_WINDOW, None)
+PLAIN = AttentionVariant(0.2, Reach(), None)
 # By type, the widths of keys and values, and the error that its rounding allows.
 KINDS = {"float32": (16, 48, 2e-5), "bfloat16": (64, 32, 4e-2), "float16": (16, 16, 5e-3)}
 on_x86_linux = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="no kernel")
-ways = pytest.mark.parametrize("way", [pytest.param("kernel", marks=on_x86_linux), "tiles"])
+ways = pytest.mark.parametrize("way", [pytest.param("kernel", marks=on_x86_linux), "blocks"])
 
 
 def chunk_over(slots, count):
@@ -37,12 +37,12 @@ def chunk_over(slots, count):
 @st.composite
 def steps(draw):
     """Each chunk continues some part of an earlier one, in slots that are scattered over the KV cache."""
-    free = np.random.default_rng(draw(st.integers(0, 9))).permutation(np.arange(1, 2048)).tolist()
+    free = np.random.default_rng(draw(st.integers(0, 9))).permutation(np.arange(1, 4096)).tolist()
     chunks = []
     for _ in range(draw(st.integers(1, 12))):
         parent = draw(st.sampled_from(chunks)).slots.tolist() if chunks else []
         kept = draw(st.sampled_from([len(parent), draw(st.integers(0, len(parent)))]))
-        own = draw(st.sampled_from([1, 2, 7, 33, 150]))
+        own = draw(st.sampled_from([1, 2, 7, 33, 300]))
         chunks.append(chunk_over(parent[:kept] + [free.pop() for _ in range(own)], draw(st.integers(1, own))))
     return prefix_tree.sort_depth_first(chunks)
 
@@ -50,7 +50,7 @@ def steps(draw):
 def filled_cache(chunks, heads, kind, variant):
     """Slots that no chunk uses are NaN, so that reading one shows."""
     kv_cache = KVCache([LayerSpec(heads, *KINDS[kind][:2], getattr(torch, kind), variant)], torch.device("cpu"))
-    kv_cache.resize(2048)
+    kv_cache.resize(4096)
     held = np.concatenate([[0], *(chunk.slots for chunk in chunks)])
     torch.manual_seed(0)
     for stored in (*kv_cache.keys, *kv_cache.values):
@@ -59,15 +59,14 @@ def filled_cache(chunks, heads, kind, variant):
 
 
 def attend(way, kv_cache, chunks, group=2, padding=0):
-    layer, row = kv_cache.layers[0], pack(chunks)
-    query = torch.randn(len(row.tokens) + padding, layer.heads * group, layer.key_width).to(layer.dtype)
-    tree = prefix_tree.build(chunks, row.positions, len(query))
-    call = (
-        partial(cpu.attention_kernel(kv_cache), tree)
-        if way == "kernel"
-        else tiled.TiledAttention(kv_cache, chunks, tree)
-    )
-    return query, call(0, query)
+    layer, batch = kv_cache.layers[0], pack(chunks, lambda count: count + padding)
+    query = torch.randn(len(batch.tokens), layer.heads * group, layer.key_width).to(layer.dtype)
+    tree = prefix_tree.build(chunks, batch.positions)
+    if way == "kernel":
+        return query, cpu.attention_kernel(kv_cache)(tree, 0, query)
+    add = partial(block_sparse.add_pairs, cuda.flex_kernel if way == "flex" else block_sparse.matmul_kernel)
+    plans = block_sparse.plan(kv_cache, tree, 1 << 14)
+    return query, block_sparse.BlockSparseAttention(kv_cache, torch.from_numpy(batch.positions), plans, add)(0, query)
 
 
 def alone(kv_cache, chunk, query):
@@ -83,7 +82,7 @@ def alone(kv_cache, chunk, query):
     if cap := layer.variant.softcap:
         scores = (scores / cap).tanh() * cap
     distance = torch.arange(chunk.start, chunk.end)[:, None] - torch.arange(chunk.end)
-    scores[:, (distance < 0) | (distance >= layer.variant.window)] = -torch.inf
+    scores[:, (distance < 0) | (distance >= layer.variant.reach.window)] = -torch.inf
     return torch.einsum("hrl,lhw->rhw", scores.softmax(-1), values)
 
 
@@ -106,29 +105,33 @@ def expected(kv_cache, chunks, query):
 )
 def test_each_row_attends_to_its_own_sequence(way, kind, chunks, heads, group, window, softcap, padding, threads):
     kv_cache, before = (
-        filled_cache(chunks, heads, kind, AttentionVariant(0.2, window, softcap)),
+        filled_cache(chunks, heads, kind, AttentionVariant(0.2, Reach(window), softcap)),
         torch.get_num_threads(),
     )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiled, "MAX_ROWS", 64)
-        patch.setattr(tiled, "CPU_AREA", 20_000)
-        torch.set_num_threads(threads)
-        try:
-            query, found = attend(way, kv_cache, chunks, group, padding)
-        finally:
-            torch.set_num_threads(before)
+    torch.set_num_threads(threads)
+    try:
+        query, found = attend(way, kv_cache, chunks, group, padding)
+    finally:
+        torch.set_num_threads(before)
     wanted = expected(kv_cache, chunks, query)
     assert found.dtype == query.dtype and found.isfinite().all()
-    # With a soft cap, the tiles round their scores to bfloat16 several times, as transformers' eager attention does.
-    tolerance = KINDS[kind][2] * (2 if (way, kind, softcap) == ("tiles", "bfloat16", 50.0) else 1)
-    assert (found[: len(wanted)] - wanted).abs().max() < tolerance
+    assert (found[: len(wanted)] - wanted).abs().max() < KINDS[kind][2]
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.skipif(not hasattr(cuda.flex, "AuxRequest"), reason="torch is older than 2.9")
+def test_flex_attention_gives_the_same():
+    chunks = prefix_tree.sort_depth_first([chunk_over(range(1, 41), 40), chunk_over([*range(1, 30), 50], 1)])
+    kv_cache = filled_cache(chunks, 2, "float32", AttentionVariant(0.2, Reach(20), 2.0))
+    query, found = attend("flex", kv_cache, chunks)
+    assert (found - expected(kv_cache, chunks, query)).abs().max() < 2e-5
 
 
 @ways
 @pytest.mark.parametrize("scale", [1e-6, 300.0])
 def test_tiny_and_huge_scores_neither_vanish_nor_overflow(way, scale):
     chunks = [chunk_over(range(1, 100), 99)]
-    kv_cache = filled_cache(chunks, 1, "float32", AttentionVariant(scale, NO_WINDOW, None))
+    kv_cache = filled_cache(chunks, 1, "float32", AttentionVariant(scale, Reach(), None))
     query, found = attend(way, kv_cache, chunks)
     assert (found - expected(kv_cache, chunks, query)).abs().max() < 5e-3
 
@@ -144,20 +147,16 @@ def test_a_request_that_overflowed_shows_it_and_spoils_no_stranger(way, kind, pa
     assert found[1].isnan().all() and found[[0, 2]].isfinite().all()
 
 
-def test_replies_behind_a_long_prefix_copy_it_once_and_strangers_copy_only_their_own(monkeypatch):
-    family = [chunk_over([*range(1, 501), 600 + reply], 1) for reply in range(12)]
-    chunks = prefix_tree.sort_depth_first([*family, chunk_over(range(700, 732), 1), chunk_over(range(800, 832), 1)])
-    kv_cache, shapes = filled_cache(chunks, 1, "float32", PLAIN), []
-    monkeypatch.setattr(
-        kv_cache, "read", lambda at, slots: shapes.append(slots.shape) or KVCache.read(kv_cache, at, slots)
-    )
-    monkeypatch.setattr(tiled, "CPU_AREA", 15_000)
-    attend("tiles", kv_cache, chunks)
-    assert sorted(shapes) == [(1, 512), (2, 32)]
+def test_a_shared_prefix_is_fetched_once_for_its_replies_and_own_keys_meet_only_their_own_row():
+    own = [range(1000 + 64 * reply, 1064 + 64 * reply) for reply in range(32)]
+    chunks = prefix_tree.sort_depth_first([chunk_over([*range(1, 513), *slots], 1) for slots in own])
+    tree = prefix_tree.build(chunks, pack(chunks, int).positions)
+    batches = block_plan.plan(tree, Reach().first_visible(tree.positions), 1 << 20)
+    assert [(batch.rows.shape[1], batch.keys[0].size) for batch in batches] == [(32, 512), (1, 32 * 64)]
 
 
 @pytest.mark.parametrize(("width", "dtype"), [(12, torch.float32), (64, torch.float64)])
-def test_a_layer_that_the_kernel_cannot_read_is_left_to_the_tiles(width, dtype):
+def test_a_layer_that_the_kernel_cannot_read_is_left_to_torch(width, dtype):
     assert cpu.attention_kernel(KVCache([LayerSpec(1, width, width, dtype, PLAIN)], torch.device("cpu"))) is None
 
 
@@ -172,7 +171,7 @@ def test_the_kernel_is_right_without_avx512_and_without_a_folder_for_its_cache()
 
 
 @on_x86_linux
-def test_without_numba_the_tiles_take_over(monkeypatch, caplog):
+def test_without_numba_torch_takes_over(monkeypatch, caplog):
     monkeypatch.delattr(cpu, "kernels", raising=False)
     monkeypatch.delitem(sys.modules, f"{cpu.__name__}.kernels", raising=False)
     monkeypatch.setitem(sys.modules, "numba", None)

@@ -1,6 +1,10 @@
-"""Checks a model by scoring a few sentences three ways: on the engine, on `hf`'s path, and in FP8."""
+"""Checks a model by scoring a few sentences three ways: on the engine, on `hf`'s path, and in FP8.
+
+It also checks each shape of the static layout, and measures the speed of generation.
+"""
 
 import gc
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -9,6 +13,8 @@ import torch
 from lm_eval.api.instance import Instance
 
 from lm_eval_ext.cli.doctor.finding import Finding
+from lm_eval_ext.models.engine import self_check
+from lm_eval_ext.models.engine.static_layout import ROW_BUCKETS
 from lm_eval_ext.models.fp8.cuda import OLDEST_CAPABILITY
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 from lm_eval_ext.models.versions import installed
@@ -25,6 +31,8 @@ ENDINGS = {
 PACKING_LIMITS = {"float32": 0.001}
 PACKING_LIMIT = 0.15
 FP8_LIMIT = 0.75
+# The requests whose speed is measured, and the tokens of each reply.
+CPU_REQUESTS, CARD_REQUESTS, NEW_TOKENS = 8, 256, 16
 _FP8_ARGUMENTS = ("fp8", "quant_config", "calibration")
 
 
@@ -38,6 +46,9 @@ def check(arguments: Mapping[str, Any]) -> Iterator[Finding]:
     yield Finding("ok", f"{name} ({dtype}) continues 'It opens at' with {reply!r}")
     plain = packed
     if lm.use_engine:
+        if lm.layout == "static":
+            yield _check_buckets(lm)
+        yield _measure_speed(lm)
         lm.use_engine = False
         plain = _scores(lm)
         yield _compare("Packed against plain scoring", packed, plain, PACKING_LIMITS.get(dtype, PACKING_LIMIT))
@@ -57,6 +68,31 @@ def check(arguments: Mapping[str, Any]) -> Iterator[Finding]:
     described = lm.describe()
     subject = f"FP8 ({described['fp8']}, {described['fp8_details']['layers']} layers) against {dtype}"
     yield _compare(subject, _scores(lm), plain, FP8_LIMIT)
+
+
+def _check_buckets(lm: GaudiHF) -> Finding:
+    """Compares a step of each size with the plain model. A card compiles each anew, so each can be wrong by itself."""
+    engine, tokens = lm.ensure_engine(), lm.tok_encode(self_check.TEXT)
+    assert engine
+    longest = min(engine.limits.max_tokens, engine.max_exact_length, lm.max_length)
+    limit = lm.self_check_tolerance or self_check.default_tolerance(engine)
+    errors = {rows: self_check.step_error(engine, tokens, rows, limit) for rows in ROW_BUCKETS if rows <= longest}
+    if wrong := [f"{rows} rows ({error:.1%})" for rows, error in errors.items() if not error <= limit]:
+        return Finding("FAIL", f"Logits differ from the plain model's in steps of {', '.join(wrong)}.")
+    largest = max(errors.values(), default=0)
+    return Finding("ok", f"{len(errors)} sizes of step: logits at most {largest:.1%} apart (limit {limit:.1%})")
+
+
+def _measure_speed(lm: GaudiHF) -> Finding:
+    """Times the second of two runs, since a card compiles during the first."""
+    count = CPU_REQUESTS if lm.target.type == "cpu" else CARD_REQUESTS
+    for run in range(2):
+        requests = [(f"{run} {number}. {OPENING}", {"max_gen_toks": NEW_TOKENS}) for number in range(count)]
+        results: dict[int, Any] = {}
+        began = time.perf_counter()
+        lm.generate_stream(requests, results.__setitem__)
+    rate = sum(result.output_tokens for result in results.values()) / (time.perf_counter() - began)
+    return Finding("ok", f"{count} short requests at once generate {rate:,.0f} tokens/s")
 
 
 def _scores(lm: GaudiHF) -> list[float]:

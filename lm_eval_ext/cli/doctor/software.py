@@ -25,9 +25,9 @@ OLDEST = {"lm-eval": "0.4.13", "transformers": "4.55", "torch": "2.6", "accelera
 # What Intel ships with each release of the Gaudi software. Its documents differ on Neural Compressor.
 SHIPPED: dict[tuple[int, ...], dict[str, tuple[str, ...]]] = {
     (1, 21): {"torch": ("2.6",), "neural-compressor": ("3.3", "3.4")},
-    (1, 22): {"torch": ("2.7",), "neural-compressor": ("3.5",)},
+    (1, 22): {"torch": ("2.7",), "neural-compressor": ("3.5", "3.6", "3.7")},
     (1, 23): {"torch": ("2.9",), "neural-compressor": ("3.5", "3.7")},
-    (1, 24): {"torch": ("2.10",), "neural-compressor": ("3.8",)},
+    (1, 24): {"torch": ("2.10", "2.11"), "neural-compressor": ("3.8",)},
 }
 DRIVER_SECONDS = 20
 

@@ -26,6 +26,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--dtype", default="bfloat16", help="in float32, answers that differ from hf's fail the run")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--static", action="store_true", help="also time gaudi_hf with layout=static")
     parser.add_argument("--batch-sizes", type=int, nargs="*", default=[1, 8, 24], help="of hf; give none to skip it")
     parser.add_argument("--servers", nargs="+", default=[], metavar="URL", help="that hold the same model")
     parser.add_argument("--scale", type=int, nargs="+", default=[1], help="run so many times the requests")
@@ -41,6 +42,8 @@ def main(argv: list[str]) -> int:
                 f"hf, batch {size}": _time_in_new_process(workload, arguments, size) for size in options.batch_sizes
             }
             best = min(peers, key=lambda peer: peers[peer].seconds, default=None)
+            if options.static:
+                peers["layout=static"] = _time_in_new_process(workload, arguments | {"layout": "static"}, None)
             differs |= any(_same(ours, peer) < len(ours.answers) for peer in peers.values())
             for url in options.servers:
                 if served := time_server(workload, url, options.model, tokenizer):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from lm_eval.tasks import TaskManager
 
+from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.writing import write_results
 from support.docs import blocks
 from support.made_runs import command
@@ -81,3 +82,10 @@ def test_editing_the_task_file_changes_the_signature(package, evaluate):
     before, file = signature(), package / "riddles.yaml"
     file.write_text(file.read_text().replace("max_gen_toks: 16", "max_gen_toks: 32"))
     assert signature() != before
+
+
+def test_a_score_outside_its_range_is_refused(package, evaluate):
+    code = package / "benchmark.py"
+    code.write_text(code.read_text().replace("return float(", "return 100 * float("))
+    with pytest.raises(InputError, match=r"score_reply gave 100\.0 for item"):
+        evaluate(ScriptedLM(lambda _: "piano"), str(package / "riddles.yaml"))

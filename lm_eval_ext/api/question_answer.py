@@ -57,7 +57,7 @@ class QuestionAnswerTask(BenchmarkTask[Doc]):
 
     def score_reply(self, doc: Doc, reply: str) -> float:
         """Returns a score from 0 to 1. By default the reply must equal the gold answer, in any letter case."""
-        return float(reply.strip().casefold() == self.doc_to_target(doc).strip().casefold())
+        return float(reply.strip().casefold() == str(self.doc_to_target(doc)).strip().casefold())
 
     def question(self, doc: Doc, context: RunContext) -> str:
         """Returns `doc_to_text`, unless a task file replaces it."""
@@ -80,6 +80,10 @@ class QuestionAnswerTask(BenchmarkTask[Doc]):
 
     def _verdict(self, doc: Doc, reply: str | None) -> Verdict:
         score = 0.0 if reply is None else float(self.score_reply(doc, reply))
+        if not 0 <= score <= 1:
+            raise InputError(
+                f"{type(self).__name__}.score_reply gave {score} for item {doc.id}. It must be from 0 to 1."
+            )
         return Verdict(
             doc.id,
             score,

@@ -33,6 +33,8 @@ class GroupDefinition:
     # A part that did not run counts as 0, instead of being left out of the mean.
     missing_as_zero: bool
     description: str
+    # lm-eval works out this group's row in a run, because it is a user's group or has an `aggregate_metric_list`.
+    aggregated_by_lm_eval: bool
 
 
 @cache
@@ -89,7 +91,7 @@ def definition(name: str, include_path: Sequence[Path] = ()) -> TaskDefinition:
         raise no_such_task(name, task_files(include_path))
     if "group" in config:
         raise InputError(f"{name} is a group. Name one of its tasks, such as {leaves(name, include_path)[0]}.")
-    return definition_of(config)
+    return definition_of(config, _files_in(include_path).get(name))
 
 
 def definition_of(config: Mapping[str, Any], file: Path | None = None) -> TaskDefinition:
@@ -98,10 +100,11 @@ def definition_of(config: Mapping[str, Any], file: Path | None = None) -> TaskDe
     A file that includes an installed task's inherits its `dataset_name`, and so counts as a copy of that task.
     """
     base_name = str(config.get("dataset_name") or config["task"])
+    own_file = None if not file or file in task_files().values() else file
     installed = find(base_name) if "dataset_name" in config or base_name in _extension_files() else None
     if installed and "group" not in installed:
-        return define(installed, config, in_pack=base_name in pack_files() or base_name not in _extension_files())
-    return define(read_config(file) if file else config, config, in_pack=False)
+        return define(installed, config, base_name in pack_files() or base_name not in _extension_files(), own_file)
+    return define(read_config(file) if file else config, config, False, own_file)
 
 
 def load_task(name: str, options: Mapping[str, Any] | None = None) -> BenchmarkTask[Any]:
@@ -114,9 +117,7 @@ def group(name: str, include_path: Sequence[Path] = ()) -> GroupDefinition | Non
     config = find(name, include_path)
     if not config or "group" not in config:
         return None
-    members, rules = config.get("task"), config["metadata"]
-    if not isinstance(members, list) or not all(isinstance(member, str) for member in members):
-        raise InputError(f"The group {name} must list its members under 'task', each by its name alone.")
+    members, rules = config["task"], config["metadata"]
     weights = {member: float(weight) for member, weight in rules.get("weights", {}).items()}
     return GroupDefinition(
         tuple(members),
@@ -124,6 +125,7 @@ def group(name: str, include_path: Sequence[Path] = ()) -> GroupDefinition | Non
         pooled=bool(rules.get("pooled")),
         missing_as_zero=bool(rules.get("missing_as_zero")),
         description=rules.get("description", ""),
+        aggregated_by_lm_eval="aggregate_metric_list" in config or name in _files_in(include_path),
     )
 
 
@@ -191,11 +193,13 @@ def _extension_files() -> dict[str, Path]:
 
 
 def _files_in(folders: Sequence[Path]) -> dict[str, Path]:
-    """Returns the files of groups and of tasks that name a `benchmark`. Like lm-eval, it skips unreadable ones."""
+    """Returns the files of tasks that name a `benchmark`, and of groups that list their members by name alone."""
     files = {}
     for path in (path for folder in folders for path in sorted(folder.rglob("*.yaml"))):
         with suppress(InputError):
             config = read_config(path)
-            if isinstance(name := config.get("task") if "benchmark" in config else config.get("group"), str):
+            members = config.get("task")
+            by_name = isinstance(members, list) and all(isinstance(member, str) for member in members)
+            if isinstance(name := members if "benchmark" in config else by_name and config.get("group"), str):
                 files[name] = path
     return files

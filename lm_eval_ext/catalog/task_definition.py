@@ -100,6 +100,8 @@ class TaskDefinition:
     base_customisations: Mapping[str, Any]
     # The pack vouches for the `version` of its own tasks. Of other tasks, all that the file sets is signed as well.
     in_pack: bool
+    # The task's own file, if it is known and lies outside the installed packages.
+    file: Path | None = field(compare=False)
 
     @property
     def thinking_tokens(self) -> int:
@@ -135,17 +137,25 @@ class TaskDefinition:
         return task
 
 
-def define(base: Mapping[str, Any], config: Mapping[str, Any], in_pack: bool) -> TaskDefinition:
+def define(base: Mapping[str, Any], config: Mapping[str, Any], in_pack: bool, file: Path | None) -> TaskDefinition:
     """Returns the task that `config` describes. `base` is the defining file, which `config` equals or includes."""
     name = config["task"]
     if refused := [key for key in config if key not in SETTABLE_KEYS + _STRUCTURAL_KEYS]:
         raise InputError(f"{name} cannot take '{refused[0]}'. It takes: {', '.join(SETTABLE_KEYS)}.")
     base, merged = merge({}, base), merge(base, config)
-    benchmark = resolved(base.get("benchmark") if in_pack else merged.get("benchmark"))
+    benchmark = resolved(base.get("benchmark"))
     if not isinstance(benchmark, Benchmark):
         raise InputError(
             f"{name} must name a lm_eval_ext.api.Benchmark, as in 'benchmark: !function module.BENCHMARK'."
         )
+    if merged.get("output_type", "generate_until") != "generate_until":
+        raise InputError(f"{name} cannot change 'output_type'. Its benchmark decides what the model is asked.")
+    if getattr(resolved(merged.get("benchmark", benchmark)), "name", None) != benchmark.name:
+        raise InputError(
+            f"{name} changes the benchmark of {base['task']}. Define a new task with 'dataset_name: {name}'."
+        )
+    # A copy cannot declare metrics, since it runs the same code. Whatever it lists beyond them is to be computed.
+    declared = {entry["metric"] for entry in base["metric_list"] if _is_declaration(entry)} | {"score"}
     dataset_keys = field_names(benchmark.dataset)
     dataset = {key: value for key, value in merged["dataset_kwargs"].items() if key in dataset_keys}
     if changed := [key for key, value in dataset.items() if value != base["dataset_kwargs"].get(key)]:
@@ -169,10 +179,11 @@ def define(base: Mapping[str, Any], config: Mapping[str, Any], in_pack: bool) ->
         num_fewshot=merged.get("num_fewshot"),
         generation_kwargs=base["generation_kwargs"],
         generation_overrides={} if inherited else dict(generation),
-        metrics=_benchmark_metrics(merged),
-        customisations=_customisations(merged),
-        base_customisations=_customisations(base).digests(),
+        metrics=_benchmark_metrics(merged, declared),
+        customisations=_customisations(merged, declared),
+        base_customisations=_customisations(base, declared).digests(),
         in_pack=in_pack,
+        file=file,
     )
 
 
@@ -186,9 +197,9 @@ def _is_declaration(entry: Mapping[str, Any]) -> bool:
     return isinstance(entry["metric"], str) and ("description" in entry or entry["metric"] == "score")
 
 
-def _benchmark_metrics(config: Mapping[str, Any]) -> dict[str, BenchmarkMetric]:
+def _benchmark_metrics(config: Mapping[str, Any], declared: set[str]) -> dict[str, BenchmarkMetric]:
     metrics = {}
-    for entry in filter(_is_declaration, config["metric_list"]):
+    for entry in (entry for entry in config["metric_list"] if entry["metric"] in declared):
         name = entry["metric"]
         if entry.keys() - {"metric", "aggregation", *field_names(BenchmarkMetric)}:
             raise InputError(f"{config['task']} computes its own '{name}'. Add yours as a !function of another name.")
@@ -196,7 +207,7 @@ def _benchmark_metrics(config: Mapping[str, Any]) -> dict[str, BenchmarkMetric]:
     return metrics
 
 
-def _customisations(config: Mapping[str, Any]) -> Customisations:
+def _customisations(config: Mapping[str, Any], declared: set[str]) -> Customisations:
     filters = config.get("filter_list") or []
     if not isinstance(filters, list) or not all(
         isinstance(f, Mapping) and {"name", "filter"} <= f.keys() for f in filters
@@ -207,7 +218,7 @@ def _customisations(config: Mapping[str, Any]) -> Customisations:
             f"{config['task']} has {len(filters)} entries in filter_list. A filtered reply can steer the rest of a "
             "conversation, so a task takes one. Write a task file for each."
         )
-    added = [entry for entry in config["metric_list"] if not _is_declaration(entry)]
+    added = [entry for entry in config["metric_list"] if entry["metric"] not in declared]
     if "score" in map(metric_name, added):
         raise InputError(f"{config['task']} computes its own 'score'. Give your function another name.")
     return Customisations(resolved(config.get("doc_to_text")), resolved(filters), resolved(added))

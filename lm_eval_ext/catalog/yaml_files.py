@@ -98,7 +98,10 @@ def _import_file(file: Path) -> Any:
     name = f"{file.stem}_{digest([str(file), file.stat().st_mtime_ns])}"
     if name not in sys.modules:
         spec: Any = spec_from_file_location(name, file)
-        module = module_from_spec(spec)
-        spec.loader.exec_module(module)
-        sys.modules[name] = module
+        sys.modules[name] = module_from_spec(spec)  # A dataclass looks for its module while that is still loading.
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
     return sys.modules[name]

@@ -1,6 +1,5 @@
 """`lm-eval-ext tasks` lists the tasks, or describes one of them."""
 
-import dataclasses
 import fnmatch
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -91,10 +90,14 @@ def _description(definition: "TaskDefinition", file: Path) -> Iterator[str]:
 def _options(options_type: type, declared: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     import msgspec
 
-    (schema,) = msgspec.json.schema_components([options_type])[1].values() if dataclasses.fields(options_type) else [{}]
-    for name, option in schema.get("properties", {}).items():
+    schemas = msgspec.json.schema_components([options_type])[1]
+    for name, option in schemas[options_type.__name__].get("properties", {}).items():
         default = declared.get(name, option.get("default", {}))
-        yield name, _type_name(option), msgspec.json.encode(default).decode()
+        yield (
+            name,
+            _type_name(schemas.get(option.get("$ref", "").rpartition("/")[2], option)),
+            msgspec.json.encode(default).decode(),
+        )
 
 
 def _type_name(schema: Mapping[str, Any]) -> str:

@@ -28,6 +28,10 @@ class PrintableArguments(dict[str, Any]):
         return repr(redact(dict(self)))
 
 
+class UnsetBatchSize(int):
+    """lm-eval's default batch size. `simple_evaluate` replaces it if a user's group holds one of the pack's tasks."""
+
+
 def parse_args(original: Callable[..., Namespace], parser: Any) -> Namespace:
     """Removes the `--local_rank=N` that `deepspeed` adds and lm-eval rejects. LOCAL_RANK holds the same number."""
     if "LOCAL_RANK" in os.environ:
@@ -55,8 +59,7 @@ def from_cli(original: Callable[..., Any], config_class: type, args: Namespace) 
     if config.model == "gaudi_hf" or _names_our_tasks(config.tasks):
         tune_gc()
     if (batch_size := default_batch_size(config.model)) and not _sets_batch_size(args, config):
-        # With None, `simple_evaluate` decides once it knows whether a user's group holds one of the pack's tasks.
-        config.batch_size = batch_size if _names_our_tasks(config.tasks) else None
+        config.batch_size = batch_size if _names_our_tasks(config.tasks) else UnsetBatchSize(config.batch_size)
     settings = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
     print(without_keys(printed.getvalue(), keys_in(settings)), end="")
     for name in ("model_args", "gen_kwargs"):

@@ -5,6 +5,7 @@ import inspect
 import json
 import random
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from lm_eval import evaluator_utils
@@ -12,9 +13,10 @@ from lm_eval.api.group import Group
 from lm_eval.tasks import TaskManager
 
 from lm_eval_ext import catalog
-from lm_eval_ext.errors import InputError
+from lm_eval_ext.errors import InputError, Unavailable
 from lm_eval_ext.plugin import selection
 from lm_eval_ext.plugin.arguments import as_dict, check_arguments, check_files, check_samples, refuse_loose_options
+from lm_eval_ext.plugin.command import UnsetBatchSize
 from lm_eval_ext.plugin.model_check import refuse_unsuitable_model
 from lm_eval_ext.plugin.output import CheckedTracker
 from lm_eval_ext.plugin.task import PackTask
@@ -23,7 +25,7 @@ from lm_eval_ext.results.record import KEY
 from lm_eval_ext.runner.backends import default_batch_size, is_a
 from lm_eval_ext.runner.journal import RunJournal
 from lm_eval_ext.runner.judge.connection import check_judge
-from lm_eval_ext.runner.redaction import keys_hidden, keys_in, redact
+from lm_eval_ext.runner.redaction import keys_hidden, keys_in, keys_in_environment, redact
 
 Results = dict[str, Any]
 # These arguments of `simple_evaluate` decide sampled replies. They stand here with their defaults.
@@ -38,7 +40,8 @@ def simple_evaluate(original: Callable[..., Results | None], *args: Any, **kwarg
         given["task_manager"] = TaskManager(metadata=model_args | metadata)
     manager, specs = given["task_manager"], given.get("tasks") or []
     specs = specs if isinstance(specs, list) else [specs]
-    with keys_hidden(keys_in([model_args, as_dict(given.get("gen_kwargs")), metadata, manager.metadata])):
+    keys = keys_in([model_args, as_dict(given.get("gen_kwargs")), metadata, manager.metadata])
+    with keys_hidden(keys | keys_in_environment()):
         selection.refuse_misspelt(manager, specs)
         specs = [selection.built_if_ours(manager, spec) for spec in specs]
         ours = list(selection.pack_tasks_in(manager, specs))
@@ -48,6 +51,11 @@ def simple_evaluate(original: Callable[..., Results | None], *args: Any, **kwarg
             results = original(**given)
     if results:
         results["config"] = redact(results["config"])
+        for name, config in results["configs"].items():
+            for line in results.get("samples", {}).get(name, ()) if keys_in(config.get("generation_kwargs")) else ():
+                line["arguments"] = [
+                    tuple(redact(x) if isinstance(x, dict) else x for x in each) for each in line["arguments"]
+                ]
         benchmarks = {*catalog.pack_benchmark_names(), *(task.definition.benchmark.name for task in ours)}
         for config in results["configs"].values():
             # lm-eval gives every task all of --metadata. The pack's options stand in its own tasks' signatures.
@@ -69,8 +77,10 @@ def _run_with_the_pack(
             given["task_manager"], given.get("metadata") or {}, journal, seeds
         )
         _check_our_tasks(given, ours)
-        if given.get("batch_size") is None and "batch_size" not in as_dict(given.get("model_args")):
-            given["batch_size"] = default_batch_size(given["model"]) if isinstance(given["model"], str) else None
+        if isinstance(given.get("batch_size"), UnsetBatchSize | None) and "batch_size" not in as_dict(
+            given.get("model_args")
+        ):
+            given["batch_size"] = default_batch_size(str(given["model"])) or given.get("batch_size")
     with journal.advising_on_failure():
         results = original(**given)
     if results and getattr(given.get("evaluation_tracker"), "output_path", None):
@@ -86,8 +96,15 @@ def _check_our_tasks(given: Mapping[str, Any], ours: list[PackTask]) -> None:
     metadata = {**(manager.metadata or {}), **(given.get("metadata") or {})}
     benchmarks = (task.definition.benchmark for task in ours)
     refuse_loose_options(benchmarks, {key: value for key, value in metadata.items() if key not in model_args})
-    built = manager.load([spec for spec in given["tasks"] if selection.is_ours(manager, spec)])["tasks"].values()
+    wholly_ours = [spec for spec in given["tasks"] if selection.is_ours(manager, spec)]
+    built = list(manager.load(wholly_ours)["tasks"].values())
     refuse_unsuitable_model(given["model"], model_args, ours)
+    for task in (task for task in ours if task.task_name not in {each.task_name for each in built}):
+        # lm-eval builds a mixed group's members again later. This copy only shows early what would go wrong.
+        task.add_options(given.get("metadata") or {})
+        with suppress(Unavailable):
+            task.select(given.get("limit"), given.get("samples"))
+            built.append(task)
     for selected in selection.select(built, given.get("limit"), given.get("samples")):
         if not given.get("predict_only"):
             check_judge(selected.task.judge)

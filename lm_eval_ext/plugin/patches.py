@@ -1,7 +1,7 @@
 """The table of all that the pack changes in lm-eval. docs/architecture.md gives the reason for each entry.
 
-The patches apply all together or not at all. If they do not fit the installed lm-eval, only `REFUSALS` apply, and those
-act only when someone asks for the pack's tasks or model.
+The patches apply all together or not at all. If they do not fit the installed lm-eval, only the guards apply, and
+those act only when someone asks for the pack's tasks or model.
 """
 
 import ast
@@ -45,19 +45,19 @@ PRIVATE_NAMES = (
     "lm_eval.evaluator_utils:_propagate_num_fewshot",
 )
 # Each of these is skipped if the installed lm-eval lacks its function.
-REFUSALS = {
-    "lm_eval.tasks:TaskManager.match_tasks": "refusals:match_tasks",
-    "lm_eval.tasks:TaskManager.load": "refusals:load",
-    "lm_eval.api.registry:get_model": "refusals:get_model",
-    "lm_eval._cli.harness:HarnessCLI.execute": "refusals:execute",
+UNSUPPORTED_VERSION_GUARDS = {
+    "lm_eval.tasks:TaskManager.match_tasks": "unsupported_version:match_tasks",
+    "lm_eval.tasks:TaskManager.load": "unsupported_version:load",
+    "lm_eval.api.registry:get_model": "unsupported_version:get_model",
+    "lm_eval._cli.harness:HarnessCLI.execute": "unsupported_version:execute",
 }
-MODULES = {target.partition(":")[0] for target in (*PATCHES, *REGISTRATIONS, *REFUSALS)}
+MODULES = {target.partition(":")[0] for target in (*PATCHES, *REGISTRATIONS, *UNSUPPORTED_VERSION_GUARDS)}
 
 
 def apply(module: ModuleType) -> None:
     """Makes the changes that belong to one freshly loaded module of lm-eval."""
     fits = incompatibility() is None
-    for target, replacement in (PATCHES if fits else REFUSALS).items():
+    for target, replacement in (PATCHES if fits else UNSUPPORTED_VERSION_GUARDS).items():
         module_name, _, name = target.partition(":")
         if module_name == module.__name__:
             _wrap(module, name, replacement)

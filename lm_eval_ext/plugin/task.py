@@ -11,7 +11,7 @@ from lm_eval_ext import catalog
 from lm_eval_ext.api import BenchmarkTask
 from lm_eval_ext.catalog.task_definition import SHARED_OPTIONS
 from lm_eval_ext.errors import InputError, Unavailable
-from lm_eval_ext.plugin.refusals import require_compatible
+from lm_eval_ext.plugin.unsupported_version import require_compatible
 from lm_eval_ext.runner.customisation import Customiser
 from lm_eval_ext.runner.selected_task import SelectedTask, choose_items
 

@@ -10,7 +10,7 @@ from lm_eval_ext.api import Conversation, Prompt, Reply, ask
 from lm_eval_ext.runner.backends import connect
 from lm_eval_ext.runner.chat.formatter import ChatFormatter
 from lm_eval_ext.runner.distributor import RequestDistributor
-from lm_eval_ext.runner.driver import Account, Driver
+from lm_eval_ext.runner.driver import ConversationState, Driver
 from lm_eval_ext.runner.journal import Journal
 from lm_eval_ext.runner.reply_cache import ReplyCache
 
@@ -37,8 +37,8 @@ class ModelClient:
         """Runs conversations side by side, and returns their results in order."""
         driver = self.driver()
         results: list[T] = []
-        accounts = ((each, Account(journal, seed=index)) for index, each in enumerate(conversations))
-        driver.start_all(accounts, None, results.extend)
+        with_states = ((each, ConversationState(journal, seed=index)) for index, each in enumerate(conversations))
+        driver.start_all(with_states, None, results.extend)
         driver.run()
         return results
 

@@ -1,5 +1,6 @@
 """Drives conversations. Each goes on as soon as its own replies are there, and never waits for another's."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,7 +24,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Account:
+class ConversationState:
     """Where the requests of one conversation are written down, and what they have cost so far."""
 
     journal: Journal | None = None
@@ -43,14 +44,14 @@ class Driver:
         self._callbacks: deque[Callable[[], None]] = deque()
         self._unsent: list[tuple[PendingRequest, Callable[[Completion], None]]] = []
 
-    def start(self, conversation: Conversation[T], account: Account, on_done: Callable[[T], None]) -> None:
+    def start(self, conversation: Conversation[T], state: ConversationState, on_done: Callable[[T], None]) -> None:
         """Adds a conversation, also while `run` is going on. `on_done` gets its result."""
-        ask = partial(self._ask, account, count())
+        ask = partial(self._ask, state, count())
         self._callbacks.append(partial(self._advance, conversation, ask, on_done, None))
 
     def start_all(
         self,
-        conversations: Iterable[tuple[Conversation[T], Account]],
+        conversations: Iterable[tuple[Conversation[T], ConversationState]],
         max_open: int | None,
         on_done: Callable[[list[T]], None],
     ) -> None:
@@ -85,8 +86,11 @@ class Driver:
 
         def on_finish(index: int, completion: Completion) -> None:
             receivers.pop(index)(completion)
-            self._run_callbacks()
+            # A back end may report from another thread, while a slow tool holds up this one.
+            if threading.get_ident() == own_thread:
+                self._run_callbacks()
 
+        own_thread = threading.get_ident()
         while requests := take(indices := count()):
             self._distributor.complete(requests, on_finish, partial(take, indices))
 
@@ -122,31 +126,31 @@ class Driver:
         for index, each in enumerate(batch):
             send(each, partial(receive, index))
 
-    def _ask(self, account: Account, positions: Any, prompt: Prompt, receive: Callable[[Reply], None]) -> None:
+    def _ask(self, state: ConversationState, positions: Any, prompt: Prompt, receive: Callable[[Reply], None]) -> None:
         """Starts the exchange that answers one prompt. It can take several requests, as when a model thinks first."""
         configured = prompt if isinstance(prompt, ConfiguredPrompt) else configure(prompt, GenerationConfig())
         position, steps, reported_thinking = next(positions), count(), []
 
         def send(request: Request, receive_completion: Callable[[Completion], None]) -> None:
             def on_completion(completion: Completion) -> None:
-                account.usage += completion.usage
+                state.usage += completion.usage
                 reported_thinking.append(completion.usage.thinking_tokens)
                 receive_completion(completion)
 
             if request.settings.get("do_sample"):
-                request = replace(request, seed=int(digest([account.seed, position, next(steps)]), 16) % 2**31)
-            self._submit(request, account, on_completion)
+                request = replace(request, seed=int(digest([state.seed, position, next(steps)]), 16) % 2**31)
+            self._submit(request, state, on_completion)
 
         def on_reply(reply: Reply) -> None:
             if reply.thinking and not any(reported_thinking):
-                account.usage += Usage(thinking_tokens=self._formatter.backend.count_tokens(reply.thinking))
+                state.usage += Usage(thinking_tokens=self._formatter.backend.count_tokens(reply.thinking))
             receive(reply)
 
         self._advance(self._formatter.exchange(configured), send, on_reply, None)
 
-    def _submit(self, request: Request, account: Account, receive: Callable[[Completion], None]) -> None:
+    def _submit(self, request: Request, state: ConversationState, receive: Callable[[Completion], None]) -> None:
         """Answers a request from the journal or the cache, or else queues it for the model."""
-        journal, cache = account.journal, self._cache if request.seed is None else None
+        journal, cache = state.journal, self._cache if request.seed is None else None
         key = request_key(request) if journal or cache else ""
         stored = journal.resumed.get(key) if journal else None
         if stored is None and cache:
@@ -156,13 +160,15 @@ class Driver:
             return
 
         def keep(completion: Completion) -> None:
+            if not completion.too_long and not completion.usage.requests:
+                completion = replace(completion, usage=completion.usage + Usage(requests=1))
             if is_worth_keeping(completion):
                 as_json = msgspec.to_builtins(completion)
                 if journal:
                     journal.write(key, as_json)
                 if cache:
                     cache.put(key, as_json)
-            receive(completion)
+            self._callbacks.append(partial(receive, completion))
 
-        account.replayed = False
+        state.replayed = False
         self._unsent.append((PendingRequest(request, journal.name if journal else None, key), keep))

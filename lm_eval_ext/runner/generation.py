@@ -62,7 +62,8 @@ def configure(prompt: Prompt, config: GenerationConfig) -> ConfiguredPrompt:
 
 
 def _length(settings: Mapping[str, Any]) -> int | None:
-    return next((settings[name] for name in _LENGTH_NAMES if name in settings), None)
+    """Of several names for the limit, the last one wins, so that `--gen_kwargs` wins over a task file."""
+    return next((settings[name] for name in reversed(list(settings)) if name in _LENGTH_NAMES), None)
 
 
 def _sampling(config: GenerationConfig) -> dict[str, Any]:

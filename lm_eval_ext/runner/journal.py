@@ -6,6 +6,7 @@ file of its own there, with one JSON object `{key: value}` on each line.
 
 import json
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +37,7 @@ class Journal:
         self._file: IO[str] | None = None
         self._synced_at = time.monotonic()
         self._on_failure = on_failure
+        self._lock = threading.Lock()
 
     def earlier_files(self) -> list[Path]:
         """Returns the files that other runs left, oldest first."""
@@ -52,15 +54,16 @@ class Journal:
 
     def write(self, key: str, value: Any) -> None:
         try:
-            if self._file is None:
-                self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-                self._file = self._path.open("a", encoding="utf-8")
-            self._file.write(json.dumps({key: value}) + "\n")
-            self._file.flush()
-            self.written += 1
-            if time.monotonic() - self._synced_at > SYNC_SECONDS:
-                os.fsync(self._file.fileno())
-                self._synced_at = time.monotonic()
+            with self._lock:
+                if self._file is None:
+                    self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+                    self._file = self._path.open("a", encoding="utf-8")
+                self._file.write(json.dumps({key: value}) + "\n")
+                self._file.flush()
+                self.written += 1
+                if time.monotonic() - self._synced_at > SYNC_SECONDS:
+                    os.fsync(self._file.fileno())
+                    self._synced_at = time.monotonic()
         except OSError as error:
             self._on_failure(error)
 
@@ -73,10 +76,10 @@ class Journal:
         return value
 
     def close(self) -> None:
-        if self._file:
-            with suppress(OSError):
-                self._file.close()
-            self._file = None
+        with self._lock, suppress(OSError):
+            file, self._file = self._file, None
+            if file:
+                file.close()
 
     def remove(self) -> None:
         """Deletes this run's file and those that it resumed from. Files that it did not use stay."""

@@ -1,15 +1,18 @@
 """Blanks keys. lm-eval copies the model's arguments into its results and its log, and servers quote a refused key."""
 
 import logging
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
 
+# A name that ends in `token` is a secret's, unless it names one of a tokenizer's tokens.
 _SECRET = (
-    r"(?:key|[\w-]*(?:api|access|subscription)[_-]?key|[\w-]*secret[\w-]*|\w*password|(?:extra_|default_)?headers?"
-    r"|authorization|(?:hf_|hub_|use_auth_|auth_|access_|api_|bearer_|\w*session_)?token)"
+    r"(?:(?:[\w-]*[_-]|[\w-]*(?:api|access|subscription))?key|[\w-]*(?:secret[\w-]*|password|credentials?)"
+    r"|(?:extra_|default_)?headers?|authorization"
+    r"|(?![\w-]*(?:eos|bos|eot|pad|unk|sep|cls|mask|start|end|stop|prefix|image|special)_token)(?:[\w-]*_)?token)"
 )
 _NAME = re.compile(_SECRET, re.IGNORECASE)
 # A key in a text is an argument with a secret name, the user and password of an address, or any value in its query,
@@ -23,6 +26,7 @@ _IN_TEXT = re.compile(
 HIDDEN = "***"
 # Shorter values are placeholders, and blanking them would garble messages.
 SHORTEST_KEY = 4
+SHORTEST_VARIABLE = 8
 
 
 def redact(value: Any) -> Any:
@@ -47,6 +51,11 @@ def keys_in(value: Any, secret: bool = False) -> set[str]:
     found = _IN_TEXT.finditer(value) if isinstance(value, str) else ()
     keys = {match["argument"] or match["query"] or (match["user"] or "").rpartition(":")[2] for match in found}
     return {spelling for key in keys for spelling in (key, unquote(key)) if key not in ("", "true", "false")}
+
+
+def keys_in_environment() -> set[str]:
+    """Returns the values of variables such as OPENAI_API_KEY, which lm-eval logs with a failed request's headers."""
+    return {value for name, value in os.environ.items() if _NAME.fullmatch(name) and len(value) >= SHORTEST_VARIABLE}
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:
@@ -76,8 +85,9 @@ def keys_hidden(keys: set[str]) -> Iterator[None]:
 
     def make_blanked_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)
-        if (hidden := _blank(message := record.getMessage(), keys)) != message:
-            record.msg, record.args = hidden, None
+        with suppress(TypeError, ValueError, KeyError):  # A log call with wrong arguments is its handler's to report.
+            if (hidden := _blank(message := record.getMessage(), keys)) != message:
+                record.msg, record.args = hidden, None
         return record
 
     if keys:
@@ -85,19 +95,24 @@ def keys_hidden(keys: set[str]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        _blank_error(error, keys)
-        raise
-    finally:
-        logging.setLogRecordFactory(make_record)
+        if _blank_error(error, keys):
+            raise
+        raise RuntimeError(_blank(f"{type(error).__name__}: {error}", keys)) from None
+    # After a failure the keys stay hidden, since asyncio logs the errors of abandoned requests only later.
+    logging.setLogRecordFactory(make_record)
 
 
-def _blank_error(error: BaseException | None, keys: set[str]) -> None:
+def _blank_error(error: BaseException | None, keys: set[str]) -> bool:
+    """Blanks the keys in an error and its causes. Returns False if one of them does not let its text be changed."""
     seen = set()
     while error and id(error) not in seen:
         seen.add(id(error))
         if (hidden := _blank(str(error), keys)) != str(error):
             error.args = (hidden,)
+            if _blank(str(error), keys) != str(error):
+                return False
         error = error.__cause__ or error.__context__
+    return True
 
 
 def _blank(text: str, keys: Iterable[str]) -> str:

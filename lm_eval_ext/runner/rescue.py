@@ -46,4 +46,5 @@ def _score_command(definition: TaskDefinition, result: TaskResult, path: Path) -
         f"--option={key}={v if isinstance(v, str) else json.dumps(v, default=str)}" for key, v in unsigned.items()
     ]
     resume = f"{RESUME_VARIABLE}=1 " if "judge" in unsigned or "judge_args" in unsigned else ""
-    return resume + shlex.join(["lm-eval-ext", "score", definition.base, str(path), *options])
+    task = [definition.name, f"--include-path={definition.file.parent}"] if definition.file else [definition.base]
+    return resume + shlex.join(["lm-eval-ext", "score", task[0], str(path), *task[1:], *options])

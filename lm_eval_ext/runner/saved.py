@@ -58,7 +58,13 @@ def score_saved(
         raise InputError(f"{path} holds one task's answers. Name that task ({names}), or give {name} a file for each.")
     for skipped in reasons:
         log.warning("Left out: %s", skipped)
-    model = next((dict(found.model) for found in logged.values() if found.model), {"name": path.stem})
+    model = next(
+        (dict(found.model) for found in logged.values() if found.model),
+        {"name": path.name if path.is_dir() else path.stem},
+    )
+    if any(group.aggregated_by_lm_eval for group in groups.values()):
+        log.warning("Only lm_eval works out the total of %s. Its tasks are scored one by one.", name)
+        groups = {}
     if journal is None:
         ratings.remove()
     return to_lm_eval_results(task_results, groups, model, with_samples=True)

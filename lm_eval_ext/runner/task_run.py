@@ -16,7 +16,7 @@ from lm_eval_ext.results.record import Signature
 from lm_eval_ext.results.task_result import TaskResult
 from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.runner.client import ModelClient
-from lm_eval_ext.runner.driver import Account, Driver
+from lm_eval_ext.runner.driver import ConversationState, Driver
 from lm_eval_ext.runner.generation import ConfiguredPrompt, GenerationConfig, configure
 from lm_eval_ext.runner.journal import Journal, RunJournal
 from lm_eval_ext.runner.judge.connection import check_judge
@@ -77,19 +77,19 @@ class TaskRun:
         # An API's own `seed` argument decides its samples too.
         self._seed = [seed, getattr(client.backend.lm, "_seed", None), self.name]
         self._journal = self._open_journal(journal) if journal and client.distributor.is_first_rank else None
-        # The conversations of `prepare` have the account under None.
-        self._accounts: dict[str | None, Account] = {}
+        # The conversations of `prepare` have the state under None.
+        self._states: dict[str | None, ConversationState] = {}
 
     def start(self, driver: Driver, progress: ProgressBar, on_done: Callable[[list[Answer]], None]) -> None:
         """Adds the task's conversations to the driver. `on_done` gets an answer for each item."""
         context = dataclasses.replace(self.context, remember=self._journal.remember) if self._journal else self.context
 
-        def open_account(item_id: str | None) -> Account:
-            return self._accounts.setdefault(item_id, Account(self._journal, [self._seed, item_id]))
+        def new_state(item_id: str | None) -> ConversationState:
+            return self._states.setdefault(item_id, ConversationState(self._journal, [self._seed, item_id]))
 
         def answer(item: Any, context: RunContext) -> Conversation[Answer]:
             found = yield from self._relay(self.task.converse(item, context), item, progress)
-            progress.add_item(self._accounts[item.id].replayed)
+            progress.add_item(self._states[item.id].replayed)
             return found
 
         def finish(answers: list[Answer]) -> None:
@@ -99,12 +99,10 @@ class TaskRun:
 
         def start_items(prepared: Any) -> None:
             ready = dataclasses.replace(context, prepared=prepared)
-            conversations = ((answer(item, ready), open_account(item.id)) for item in self.items)
+            conversations = ((answer(item, ready), new_state(item.id)) for item in self.items)
             driver.start_all(conversations, self.task.max_open_conversations, finish)
 
-        driver.start(
-            self._relay(self.task.prepare(self.items, context), None, progress), open_account(None), start_items
-        )
+        driver.start(self._relay(self.task.prepare(self.items, context), None, progress), new_state(None), start_items)
 
     def finish(self, answers: Sequence[Answer], journal: RunJournal) -> TaskResult:
         """Has the judge review the answers, if there is one, and returns them scored."""
@@ -131,13 +129,15 @@ class TaskRun:
             customiser=self.selected.customiser if scored else None,
             replies={**self._replies, **{name: len(ids) for name, ids in self._lost_items.items() if ids}},
             logs=logs,
-            usage=sum((account.usage for account in self._accounts.values()), Usage()),
-            item_usage={item.id: self._accounts[item.id].usage for item in self.items},
+            usage=sum((state.usage for state in self._states.values()), Usage()),
+            item_usage={item.id: self._states[item.id].usage for item in self.items},
         )
 
     def _open_journal(self, journal: RunJournal) -> Journal:
         """Only a run of the same items with the same settings shares this journal, and removes it when it ends."""
-        work = [self.client.identity, self.name, str(self._signature()), [item.id for item in self.items]]
+        signature = self._signature()
+        signature.options.pop("metric_list", None)  # Mending a metric that crashed must not cost the replies.
+        work = [self.client.identity, self.name, str(signature), [item.id for item in self.items]]
         return journal.open(self.name, work, self.client.backend.verifies_weights)
 
     def _relay(self, conversation: Conversation[T], item: Any, progress: ProgressBar) -> Conversation[T]:

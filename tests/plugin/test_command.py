@@ -69,3 +69,8 @@ def test_vllm_batches_unless_the_user_says_otherwise(configure, tmp_path):
     assert configure("--model", "vllm", "--batch_size", "1").batch_size == "1"
     assert configure("--model", "vllm", "--config", tmp_path / "run.yaml").batch_size == 1
     assert configure("--model", "hf").batch_size == 1
+
+
+def test_a_run_of_lm_evals_own_tasks_keeps_its_batch_size(configure, monkeypatch):
+    monkeypatch.setattr(command, "_names_our_tasks", lambda tasks: False)
+    assert configure("--model", "vllm").batch_size == 1

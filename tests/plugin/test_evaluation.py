@@ -275,10 +275,16 @@ def test_keys_stay_out_of_a_run_of_lm_evals_own_tasks(evaluate, model, plain_tas
 
 
 @pytest.mark.parametrize("task", [SKILL, "plain"])
-def test_a_key_in_the_address_reaches_no_log_or_error(task, plain_task, tmp_path):
+def test_a_key_in_the_address_or_environment_reaches_no_log_or_error(task, plain_task, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "SECRET-OF-THE-ENVIRONMENT")
     (tmp_path / "plain.yaml").write_text(yaml.safe_dump(plain_task))
     with serving(lambda handler: handler.send(f"Refused {handler.path}".encode(), 403)) as address:
-        arguments = {"model": "m", "base_url": f"{address}/v1?api-version=1&code=SECRET", "max_retries": 1}
+        arguments = {
+            "model": "m",
+            "base_url": f"{address}/v1?api-version=1&code=SECRET",
+            "max_retries": 1,
+            "num_concurrent": 2,
+        }
         config = {"model": "local-completions", "model_args": arguments | {"tokenizer_backend": None}, "tasks": [task]}
         (tmp_path / "run.yml").write_text(yaml.safe_dump(config))
         words = ["-m", "lm_eval", "run", "--config", tmp_path / "run.yml", "--include_path", tmp_path]
@@ -310,3 +316,15 @@ def test_a_limited_run_checks_only_its_own_items(evaluate, model, monkeypatch):
     monkeypatch.setattr(type(catalog.load_task(SKILL)), "check", lambda self, items: checked.append(len(items)))
     evaluate(model, SKILL, limit=2)
     assert checked == [2]
+
+
+def test_a_key_in_gen_kwargs_stays_out_of_other_tasks_samples(evaluate, model, plain_task):
+    results = evaluate(model, [plain_task], gen_kwargs="api_key=SECRET")
+    assert "SECRET" not in json.dumps(results, default=str)
+
+
+def test_a_mixed_groups_tasks_are_checked_before_the_model_loads(evaluate, plain_task):
+    with pytest.raises(InputError, match="no option 'letters'"):
+        evaluate(
+            "no-such-model", [{"group": "mix", "task": [plain_task, SKILL]}], metadata={"shopping_mmlu": {"letters": 1}}
+        )

@@ -1,5 +1,8 @@
 """A user's file that includes one of the pack's, and changes its metrics, filters or prompt."""
 
+import re
+import shlex
+
 import pytest
 from lm_eval.tasks import TaskManager
 
@@ -7,6 +10,8 @@ from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.writing import write_results
 from lm_eval_ext.runner.saved import score_saved
+from support.judges import use_own_cache
+from support.made_runs import command
 from support.scripted import ScriptedLM
 
 pytestmark = pytest.mark.usefixtures("sample")
@@ -15,6 +20,7 @@ METRICS = """
 metric_list:
   - metric: exact_match
     ignore_punctuation: true
+    description: The reply is the gold answer
   - metric: !function own.length
     higher_is_better: false
   - metric: chrf
@@ -32,9 +38,9 @@ filter_list:
 def run_copy(evaluate, tmp_path):
     (tmp_path / "own.py").write_text("def length(references, predictions):\n    return len(predictions[0])\n")
 
-    def run(keys, model, base=SKILL):
+    def run(keys, model, base=SKILL, **arguments):
         (tmp_path / "mine.yaml").write_text(f"include: {catalog.pack_files()[base]}\ntask: mine\n{keys}")
-        return evaluate(model, "mine", task_manager=TaskManager(include_path=tmp_path))
+        return evaluate(model, "mine", task_manager=TaskManager(include_path=tmp_path), **arguments)
 
     return run
 
@@ -107,6 +113,8 @@ def test_saved_answers_take_added_metrics_but_no_filter(run_copy, tmp_path):
 @pytest.mark.parametrize(
     ("base", "keys", "message"),
     [
+        (SKILL, "output_type: multiple_choice", "cannot change 'output_type'"),
+        (SKILL, "benchmark: !function lm_eval_ext.benchmarks.mnms.BENCHMARK", "changes the benchmark"),
         (SKILL, "doc_to_choice: [a]", "cannot take 'doc_to_choice'"),
         (SKILL, "doc_to_text: '{{ open'", "no valid Jinja template"),
         (SKILL, "metric_list: [{metric: exact_match, aggregation: meen}]", "no aggregation 'meen'"),
@@ -126,3 +134,30 @@ def test_a_mistake_is_refused_before_the_model_loads(run_copy, base, keys, messa
 def test_a_field_that_the_data_lacks_is_named_with_those_that_it_has(run_copy):
     with pytest.raises(InputError, match=r"'nope' is undefined.*input_field"):
         run_copy("doc_to_text: '{{ nope }}'", ScriptedLM(lambda _: "1"))
+
+
+def test_the_command_lines_limit_wins_over_a_copys_under_any_name(run_copy):
+    model = ScriptedLM(lambda _: "1")
+    run_copy("generation_kwargs: {max_gen_toks: 8}", model, gen_kwargs="max_new_tokens=200")
+    assert {settings["max_gen_toks"] for _, settings in model.waves[0]} == {200}
+
+
+def test_mending_a_metric_that_crashed_costs_no_replies(run_copy, tmp_path, monkeypatch, caplog):
+    use_own_cache(monkeypatch, tmp_path / "cache")
+    good = (tmp_path / "own.py").read_text()
+    (tmp_path / "own.py").write_text("def length(references, predictions):\n    return 1 / 0\n")
+    with pytest.raises(ZeroDivisionError):
+        run_copy(METRICS, ScriptedLM(lambda _: "1"))
+    (tmp_path / "own.py").write_text(good)
+    assert "length" in command(*shlex.split(re.search(r"lm-eval-ext (score .*)", caplog.text)[1])).output
+    monkeypatch.setenv("LM_EVAL_EXT_RESUME", "1")
+    assert run_copy(METRICS, ScriptedLM(None))["results"]["mine"]["length,none"] == 1
+
+
+def test_score_gives_a_users_group_no_total_that_lm_eval_would_not(evaluate, tmp_path):
+    (tmp_path / "suite.yaml").write_text(f"group: suite\ntask: [{SKILL}]\naggregate_metric_list: [{{metric: score}}]")
+    (tmp_path / "other.yaml").write_text("group: other\ntask: [{task: gsm8k}]")
+    write_results(evaluate(ScriptedLM(lambda _: "1"), SKILL), tmp_path / "results.json")
+    rows = score_saved("suite", tmp_path / "results.json", include_path=[tmp_path])["results"]
+    assert (SKILL in rows, "suite" in rows) == (True, False)
+    assert command("tasks", "--include-path", tmp_path).exit_code == 0

@@ -9,7 +9,7 @@ from lm_eval.models.openai_completions import LocalCompletionsAPI
 
 from lm_eval_ext.api import Prompt, ask
 from lm_eval_ext.runner.client import ModelClient
-from lm_eval_ext.runner.driver import Account
+from lm_eval_ext.runner.driver import ConversationState
 from support.loopback import serving
 from support.scripted import ScriptedLM
 
@@ -33,7 +33,7 @@ def test_every_conversation_gets_its_own_replies(shapes, max_open):
 
     lm, results = ScriptedLM(lambda prompt: prompt), []
     driver = ModelClient(lm).driver()
-    driver.start_all(((talk(*entry), Account()) for entry in enumerate(shapes)), max_open, results.append)
+    driver.start_all(((talk(*entry), ConversationState()) for entry in enumerate(shapes)), max_open, results.append)
     driver.run()
     assert results == [
         [

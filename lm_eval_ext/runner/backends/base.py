@@ -56,6 +56,8 @@ class Backend:
     chat = False
     # `identity` holds a hash of the weights, so a run may go on from earlier replies without being asked to.
     verifies_weights = False
+    # A model class may report its replies only when a call returns, so this bounds what a killed run can lose.
+    max_call_size: int | None = 256
 
     def __init__(self, lm: Any) -> None:
         self.lm = lm
@@ -88,7 +90,7 @@ class Backend:
         """Returns the number of tokens in a text, or 0 if the model has no tokenizer here."""
         if self.tokenizer is None or not hasattr(self.lm, "tok_encode"):
             return 0
-        return len(self.lm.tok_encode(text.encode(errors="replace").decode(), add_special_tokens=False))
+        return len(self.lm.tok_encode(text.encode(errors="replace").decode(), **self._plain_encoding))
 
     def without_special_tokens(self, text: str) -> str:
         return self._special_tokens.sub("", text) if self._special_tokens else text
@@ -105,7 +107,10 @@ class Backend:
                 method = "generate_until" if request.continuation is None else "loglikelihood"
                 calls[method, bool(visual)][index] = arguments
         for (method, _), batch in calls.items():
-            self._call(method, batch, on_finish)
+            entries = list(batch.items())
+            size = self.max_call_size or len(entries)
+            for start in range(0, len(entries), size):
+                self._call(method, dict(entries[start : start + size]), on_finish)
 
     def _arguments(self, request: Request, visual: list[Any]) -> tuple[Any, ...] | None:
         """Returns lm-eval's arguments with the new tokens capped to fit the context, or None if none fit."""
@@ -182,11 +187,11 @@ class Backend:
             raise InputError(f"The model returned {text!r} instead of a reply.")
         # Only the text comes back, so a cut-off shows by its length.
         long_enough = hasattr(self.lm, "tok_encode") and len(text.encode(errors="replace")) >= limit
-        return Completion(text, long_enough and len(self.lm.tok_encode(text, add_special_tokens=False)) >= limit)
+        return Completion(text, long_enough and len(self.lm.tok_encode(text, **self._plain_encoding)) >= limit)
 
     def _continuation_length(self, context: str, continuation: str) -> int:
         encode = getattr(self.lm, "tok_encode", None)
-        return max(len(encode(continuation, add_special_tokens=False)), 1) if encode else 1
+        return max(len(encode(continuation, **self._plain_encoding)), 1) if encode else 1
 
     @contextmanager
     def _adapted(self, **attributes: Any) -> Iterator[None]:
@@ -198,6 +203,12 @@ class Backend:
         finally:
             for name, value in before.items():
                 vars(self.lm).pop(name) if value is _ABSENT else vars(self.lm).update({name: value})
+
+    @cached_property
+    def _plain_encoding(self) -> dict[str, bool]:
+        """The arguments that keep `tok_encode` from adding special tokens. Some model classes take none."""
+        takes_options = len(inspect.signature(self.lm.tok_encode).parameters) > 1
+        return {"add_special_tokens": False} if takes_options else {}
 
     @cached_property
     def _context_length(self) -> int | None:

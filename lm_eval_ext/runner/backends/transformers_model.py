@@ -14,6 +14,8 @@ from lm_eval_ext.runner.chat import images
 
 
 class TransformersBackend(Backend):
+    max_call_size = None  # These classes report each reply as it ends, and batch best when they see all requests.
+
     def __init__(self, lm: Any) -> None:
         super().__init__(lm)
         self.spans_ranks |= self.describe()["world_size"] > 1 or (getattr(lm.model, "_tp_size", None) or 1) > 1

@@ -102,7 +102,7 @@ class SavedAnswers:
 class BenchmarkTask(ABC, Generic[ItemT]):
     """One task with its data loaded. A subclass sets `items` and `provenance` in its constructor.
 
-    A live run calls `check`, `check_model`, `settings`, `prepare`, then `converse` for each item, `review` if there is
+    A live run calls the three checks, `settings`, `prepare`, then `converse` for each item, `review` if there is
     a judge, and `score`. Saved answers go to the same `score`. What one step works out reaches the next as a value.
     """
 
@@ -126,6 +126,9 @@ class BenchmarkTask(ABC, Generic[ItemT]):
 
     def check(self, items: Sequence[ItemT]) -> None:
         """Before any model loads, downloads what running and scoring these items needs, or raises `InputError`."""
+
+    def check_scoring(self) -> None:
+        """Before any model loads, raises `InputError` if there is no way to score. `--predict_only` skips it."""
 
     def check_model(self, items: Sequence[ItemT], context: RunContext) -> None:
         """Before any task generates, raises `InputError` if this model cannot take these items."""

@@ -1,4 +1,4 @@
-"""The `lm-eval-ext` command. Exit status: 0 fine, 1 a regression, 2 bad input."""
+"""The `lm-eval-ext` command. Exit status: 0 fine, 1 a regression, 2 bad input, 3 inconclusive."""
 
 import logging
 from importlib import import_module

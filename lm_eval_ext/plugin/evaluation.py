@@ -107,6 +107,7 @@ def _check_our_tasks(given: Mapping[str, Any], ours: list[PackTask]) -> None:
             built.append(task)
     for selected in selection.select(built, given.get("limit"), given.get("samples")):
         if not given.get("predict_only"):
+            selected.task.check_scoring()
             check_judge(selected.task.judge)
 
 

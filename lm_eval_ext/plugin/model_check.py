@@ -8,6 +8,7 @@ from typing import Any
 
 from lm_eval.api.registry import get_model
 
+from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.plugin.task import PackTask
 from lm_eval_ext.runner.task_run import text_only_error
@@ -37,7 +38,14 @@ def refuse_unsuitable_model(model: Any, model_args: Mapping[str, Any], tasks: Se
         if named:
             raise InputError(f"{named[0]} constrains its replies, which this model class cannot. Use gaudi_hf or vllm.")
     if tools and isinstance(model, str) and (problem := _why_no_tools(model_args)):
-        raise InputError(f"{tools} passes tools, and this model {problem}. Run the task's form without native tools.")
+        raise InputError(f"{tools} passes tools, and this model {problem}.{_other_forms(tools)}")
+
+
+def _other_forms(name: str) -> str:
+    """Returns a sentence that names the tasks which ask the same questions without native tools, if there are any."""
+    stem = name.removesuffix("_fc")
+    others = [other for other in (stem, f"{stem}_structured") if other != name and other in catalog.pack_files()]
+    return f" Run {' or '.join(others)} instead." if others else ""
 
 
 def _takes_images(model_class: type, bases: set[str], model_args: Mapping[str, Any]) -> bool:

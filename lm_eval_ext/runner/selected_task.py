@@ -27,10 +27,6 @@ class SelectedTask:
     # The task was selected only as a group's member, so the run may go on without it.
     optional: bool
 
-    @property
-    def needs_judge(self) -> bool:
-        return self.task.judge is not None and not self.predict_only
-
 
 def leave_out(name: str, optional: bool, reason: Unavailable) -> None:
     """Warns that an optional task cannot run. For a task that the user named, it raises the reason instead."""

@@ -66,7 +66,8 @@ class TaskRun:
         )
         if "vision" in definition.metadata.needs and not client.backend.supports_images:
             raise text_only_error(self.name)
-        if selected.needs_judge:
+        if not selected.predict_only:
+            self.task.check_scoring()
             check_judge(self.task.judge)
         self.task.check_model(self.items, self.context)
         self._transcripts = {item.id: Transcript() for item in self.items} if arguments["log_samples"] else {}

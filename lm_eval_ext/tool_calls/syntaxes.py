@@ -15,6 +15,8 @@ from lm_eval_ext.tool_calls.python_syntax import parse_expression
 # The schema of each parameter, by the function's name and then by the parameter's.
 Schemas: TypeAlias = Mapping[str, Mapping[str, Any]]
 NAME = r"(?P<name>[\w./-]{1,200})"
+# An object that names an offered function within this many characters is meant as a call.
+_NAME_REACH = 300
 
 
 class NoCall(Exception):
@@ -43,12 +45,15 @@ class ObjectCalls:
     omits_empty_arguments: bool = False
 
     def read(self, text: str, start: re.Match[str], schemas: Schemas) -> tuple[list[Call], int]:
+        announced = start.groupdict().get("marker")
+        nearby = text[start.end() : start.end() + _NAME_REACH]
+        offered = any(f"{quote}{name}{quote}" in nearby for name in schemas for quote in "\"'")
         try:
-            value, end = self.notation.read(text, start.end())
+            # Prose may hold many objects, so one that names no tool is read only as JSON, which fails at once.
+            value, end = (self.notation if announced or offered else JSON).read(text, start.end())
             calls = [self._call(entry) for entry in (value if isinstance(value, list) else [value])]
         except ValueError:
-            nearby = text[start.end() : start.end() + 300]
-            if start.groupdict().get("marker") or any(f'"{name}"' in nearby for name in schemas):
+            if announced or offered:
                 raise
             raise NoCall from None
         while more := _NEXT_OBJECT.match(text, end):

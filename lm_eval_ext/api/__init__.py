@@ -14,6 +14,7 @@ from lm_eval_ext.api.conversation import (
     drive,
     together,
 )
+from lm_eval_ext.api.pause import wait_for
 from lm_eval_ext.api.question_answer import Doc, QuestionAnswerTask
 from lm_eval_ext.api.rating import JudgeOptions, Review, judge_prompt, rate
 from lm_eval_ext.api.shuffle import stratified_shuffle
@@ -62,4 +63,5 @@ __all__ = [
     "read_json_rows",
     "stratified_shuffle",
     "together",
+    "wait_for",
 ]

@@ -50,7 +50,9 @@ def score(
     journal = RunJournal()
     with journal.advising_on_failure():
         given = options | ({"data_dir": data_dir} if data_dir else {})
-        results = score_saved(task, answers, given, partial, include_path, journal)
+        results = score_saved(
+            task, answers, given, partial, include_path, journal, bool(output or options.get("judge"))
+        )
         click.echo(table(results))
         if not output and options.get("judge"):  # Its ratings took a model to make.
             output = rescue_path("judged", ".json")

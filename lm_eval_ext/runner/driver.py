@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lm_eval_ext.api import Batches, Conversation, Prompt, Reply
+from lm_eval_ext.api.pause import Pause
 from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.runner.backends.request import Completion, Request
 from lm_eval_ext.runner.chat.formatter import ChatFormatter
@@ -42,6 +44,7 @@ class Driver:
         self._formatter, self._distributor, self._cache = formatter, distributor, cache
         # Callbacks are queued instead of called, so that a long replayed dialogue does not deepen the stack.
         self._callbacks: deque[Callable[[], None]] = deque()
+        self._paused: dict[Future[Any], list[Callable[[], None]]] = {}
         self._unsent: list[tuple[PendingRequest, Callable[[Completion], None]]] = []
 
     def start(self, conversation: Conversation[T], state: ConversationState, on_done: Callable[[T], None]) -> None:
@@ -91,10 +94,15 @@ class Driver:
                 self._run_callbacks()
 
         own_thread = threading.get_ident()
-        while requests := take(indices := count()):
-            self._distributor.complete(requests, on_finish, partial(take, indices))
+        while (requests := take(indices := count())) or self._paused:
+            if requests:
+                self._distributor.complete(requests, on_finish, partial(take, indices))
+            else:
+                wait(self._paused, return_when=FIRST_COMPLETED)
 
     def _run_callbacks(self) -> None:
+        for future in [future for future in self._paused if future.done()]:
+            self._callbacks += self._paused.pop(future)
         while self._callbacks:
             self._callbacks.popleft()()
 
@@ -110,6 +118,9 @@ class Driver:
             batch = generator.send(received)  # type: ignore[arg-type]
         except StopIteration as end:
             on_done(end.value)
+            return
+        if isinstance(batch, Pause):
+            self._paused.setdefault(batch.future, []).append(partial(self._advance, generator, send, on_done, []))
             return
         answers: dict[int, Any] = {}
 

@@ -31,8 +31,9 @@ def score_saved(
     partial: bool = False,
     include_path: Sequence[Path] = (),
     journal: RunJournal | None = None,
+    with_samples: bool = True,
 ) -> dict[str, Any]:
-    """Returns lm-eval's results layout, with `samples`. With `partial`, the files may answer only some items.
+    """Returns lm-eval's results layout. With `partial`, the files may answer only some items.
 
     A judge's ratings are written to `journal`, which the caller removes once it has stored the results.
     """
@@ -67,7 +68,7 @@ def score_saved(
         groups = {}
     if journal is None:
         ratings.remove()
-    return to_lm_eval_results(task_results, groups, model, with_samples=True)
+    return to_lm_eval_results(task_results, groups, model, with_samples)
 
 
 def _score(

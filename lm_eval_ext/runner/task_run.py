@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lm_eval_ext.api import Answer, Conversation, Reply, RunContext
+from lm_eval_ext.api.pause import Pause
 from lm_eval_ext.api.task import DEFAULT_DATE
 from lm_eval_ext.catalog.task_definition import THINKING_TOKENS
 from lm_eval_ext.errors import InputError
@@ -152,6 +153,9 @@ class TaskRun:
                 prompts = conversation.send(replies)
             except StopIteration as end:
                 return end.value
+            if isinstance(prompts, Pause):
+                replies = yield prompts
+                continue
             self.has_follow_ups |= replies is not None
             configured = [configure(prompt, self.generation) for prompt in prompts]
             if self._write_out and configured:

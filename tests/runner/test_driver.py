@@ -1,5 +1,6 @@
 import json
 import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from lm_eval.api.registry import get_model
 from lm_eval.models.openai_completions import LocalCompletionsAPI
 
-from lm_eval_ext.api import Prompt, ask
+from lm_eval_ext.api import Prompt, ask, wait_for
 from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.driver import ConversationState
 from support.loopback import serving
@@ -91,3 +92,17 @@ def test_a_run_shows_one_progress_bar_in_items(evaluate, sample, tiny_model, cap
     bars = [line for line in capsys.readouterr().err.replace("\r", "\n").splitlines() if "%|" in line]
     assert all(line.startswith("Answering") for line in bars)
     assert "4/4" in bars[-1]
+
+
+def test_a_conversation_that_waits_for_a_tool_holds_up_no_other():
+    started = Future()
+
+    def waiting(tool):
+        return (yield from turns((yield from wait_for(tool)), 1))
+
+    def busy():
+        started.set_result((yield from turns("busy", 3))[-1])
+
+    with ThreadPoolExecutor(1) as pool:
+        heard, _ = ModelClient(ScriptedLM(str.upper)).converse([waiting(pool.submit(started.result, 60)), busy()])
+    assert heard == ["BUSY 2 0"]

@@ -2,9 +2,10 @@
 
 import weakref
 from collections.abc import Sequence
+from concurrent.futures import Future
 from multiprocessing.pool import ThreadPool
 
-from lm_eval_ext.api import Answer, Conversation, RunContext, Scores, Settings
+from lm_eval_ext.api import Answer, Conversation, RunContext, Scores, Settings, wait_for
 from lm_eval_ext.benchmarks.bfcl.data.items import Dialogue, read_agentic
 from lm_eval_ext.benchmarks.bfcl.prompts.chat import CallProtocol
 from lm_eval_ext.benchmarks.bfcl.tasks.dialogue import DialogueTask
@@ -32,9 +33,13 @@ class WebCallExecutor:
 
         if not calls:
             return []
-        results = self.threads.apply_async(lambda: [toolbox.run(call, MAX_WEB_CALLS) for call in calls])
-        yield []  # This lets the other conversations start their requests before this one waits.
-        texts = results.get()
+        results: Future[list[str]] = Future()
+        self.threads.apply_async(
+            lambda: [toolbox.run(call, MAX_WEB_CALLS) for call in calls],
+            callback=results.set_result,
+            error_callback=results.set_exception,
+        )
+        texts = yield from wait_for(results)
         if self.refused:
             raise refusal(self.refused[0])
         return texts

@@ -156,7 +156,7 @@ class ReplyParser:
             pattern(text) + (r"\s*" if MARKER.search(text) else re.escape(text[len(text.rstrip()) :]))
             for text in headers
         ]
-        if self.header and self.header.isspace():
+        if self.tags and self.header and self.header.isspace():  # It stands where thinking would.
             choices.append("")
         return re.compile(rf"\s*(?:{'|'.join(choices)})")
 

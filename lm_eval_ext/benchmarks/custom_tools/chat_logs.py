@@ -3,10 +3,11 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,13 @@ MAX_MESSAGES = 2000
 NO_RESULT = "(no result was recorded)"
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
-_ROLES |= {"tool": "tool", "function": "tool"}
-_CALL_IN_TEXT = re.compile(r"<(?:tool_calls?|function_?calls?)>|<function=|\[TOOL_CALLS]")
+_ROLES |= {"tool": "tool", "function": "tool", "ipython": "tool"}
+_CALL_IN_TEXT = re.compile(
+    r"<(?:tool_?calls?|function_?calls?)>|<function=|\[TOOL_CALLS]|<[|｜](?:python_tag|tool[_▁]call)"
+    r'|\A[\s`\[]*(?:json[\s\[]*)?\{\s*"(?:name|tool|function)":\s*"[^"]*",\s*"(?:arguments|parameters|args)":',
+    re.IGNORECASE,
+)
+_THINKING_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -121,9 +127,11 @@ def _read_log(row: Row, tool_sets: _ToolSets) -> ChatLog:
     fields = _fields(row.fields, "a conversation")
     tools_digest, tools = tool_sets.read(_list(fields.get("tools") or fields.get("functions") or [], "tools"))
     history = _History()
+    if fields.get("system"):
+        history.add({"role": "system", "content": fields["system"]})
     for number, message in enumerate(listed, 1):
         try:
-            history.add(_fields(message, "it"))
+            history.add(_message(message), map(_message, islice(listed, number, None)))
         except ValueError as error:
             raise ValueError(f"message {number}: {error}") from None
     turns = history.turns()
@@ -133,6 +141,14 @@ def _read_log(row: Row, tool_sets: _ToolSets) -> ChatLog:
     _refuse_half_characters(shown(history.messages))
     name = digest([tools_digest, history.messages, [turn.position for turn in turns]])
     return ChatLog(name, row.line, history.messages, tools, turns)
+
+
+def _message(value: Any) -> dict[str, Any]:
+    """Returns a message's fields, with its role's usual name. A content of null beside nothing else is empty."""
+    fields = _fields(value, "a message")
+    role = _ROLES.get(str(fields.get("role")).strip().lower(), fields.get("role"))
+    empty = "content" in value and role != "user" and fields.keys() <= {"role", "name", "weight"}
+    return fields | {"role": role} | ({"content": ""} if empty else {})
 
 
 class _History:
@@ -145,13 +161,14 @@ class _History:
         # The calls that await a result, each with the id that the file gave it.
         self._waiting: list[tuple[Any, dict[str, Any]]] = []
 
-    def add(self, fields: Mapping[str, Any]) -> None:
-        role = _ROLES.get(str(fields.get("role")).strip().lower())
-        if role is None:
-            raise ValueError(f"its role is {shown(fields.get('role'))[:40]}, but must be one of {', '.join(_ROLES)}.")
+    def add(self, fields: Mapping[str, Any], later: Iterable[Mapping[str, Any]] = ()) -> None:
+        role = fields["role"]
+        if role not in _ROLES.values():
+            raise ValueError(f"its role is {shown(role)[:40]}, but must be one of {', '.join(_ROLES)}.")
         if role == "tool":
             return self._add_result(fields)
-        while self._waiting:
+        same_turn = self._waiting and role == "assistant" and self._result_follows(fields, later)
+        while self._waiting and not same_turn:
             self._append_result(0, NO_RESULT)
         if role == "assistant":
             return self._add_assistant(fields)
@@ -169,21 +186,43 @@ class _History:
                 turns.append(LoggedTurn(position, user, tuple(Call(f["name"], f["arguments"]) for f in functions)))
         return turns
 
+    def _result_follows(self, fields: Mapping[str, Any], later: Iterable[Mapping[str, Any]]) -> bool:
+        """Whether the calls just made get a result after this assistant's message, which then belongs to their turn."""
+        if self.messages[-1]["role"] != "assistant":
+            return False
+        ids = [given_id for given_id, _ in self._waiting if given_id is not None]
+        answered = False
+        # A later message that is malformed is refused when its own turn comes.
+        with suppress(ValueError):
+            for message in islice(chain([fields], later), 2 * MAX_CALLS):
+                if message["role"] == "tool":
+                    if message.get("toolcallid") in ids:
+                        return True
+                    answered = True
+                elif message["role"] != "assistant" or answered:
+                    break
+                # Files that give every call the same id answer the latest of them.
+                for call in _list(message.get("toolcalls", []), "tool_calls"):
+                    ids = [given_id for given_id in ids if given_id != _fields(call, "a call").get("id")]
+        return False
+
     def _add_assistant(self, fields: Mapping[str, Any]) -> None:
         listed = _list(fields.get("toolcalls", []), "tool_calls") or list(filter(None, [fields.get("functioncall")]))
         text = _text(fields.get("content", fields.get("refusal", "")))
-        if len(listed) > MAX_CALLS:
+        if len(listed) + len(self._waiting) > MAX_CALLS:
             raise ValueError(f"it has more than the limit of {MAX_CALLS} calls.")
         misnamed = any("call" in key and value for key, value in fields.items())
         if not listed and (misnamed or _CALL_IN_TEXT.search(text) or not fields.keys() & {"content", "refusal"}):
             raise ValueError("an assistant's calls must stand in 'tool_calls', and its words in 'content'.")
-        # Some logs give the words before a call a message of their own. A model writes both in one turn.
+        # Some logs give a turn's words, and each of its calls, a message of their own. A model writes them at once.
+        calls = [call for _, call in self._waiting]
         if self.messages and self.messages[-1]["role"] == "assistant":
             text = "\n\n".join(filter(None, (self.messages.pop()["content"], text)))
         if (weight := fields.get("weight", 1)) not in (0, 1):
             raise ValueError(f"its weight is {shown(weight)[:40]}, but must be 0 or 1.")
-        (self._asked.add if weight else self._asked.discard)(len(self.messages))
-        calls = [self._call(_fields(call, "a call")) for call in listed]
+        if listed or not calls:
+            (self._asked.add if weight else self._asked.discard)(len(self.messages))
+        calls += [self._call(_fields(call, "a call")) for call in listed]
         self.messages.append({"role": "assistant", "content": text, **({"tool_calls": calls} if calls else {})})
 
     def _call(self, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -263,6 +302,8 @@ def _text(content: Any) -> str:
     texts = []
     for part in content if isinstance(content, list) else [content]:
         fields = _fields(part, "a content that is not text")
+        if fields.get("type") in _THINKING_PARTS:
+            continue
         if not isinstance(text := fields.get("text", fields.get("refusal")), str):
             raise ValueError(f"its content has a part of the type {shown(fields.get('type'))[:40]}. Only text is read.")
         texts.append(text)

@@ -51,6 +51,12 @@ def test_each_assistant_turn_is_a_question_on_the_messages_before_it(read):
         replaced(2, {"Role": "Assistant", "toolCalls": CALL["tool_calls"], "weight": 1, "reasoning_content": "Hm."}),
         replaced(3, {"role": "function", "name": "add", "content": {"sum": 1}}),
         replaced(4, DONE | {"tool_calls": [], "function_call": None, "tool_call_id": None}),
+        replaced(0) | {"system": "Count."},
+        replaced(3, RESULT | {"role": "ipython"}),
+        replaced(
+            2, CALL | {"content": [{"type": "thinking", "thinking": "Hm."}, {"type": "reasoning", "text": "Hm."}]}
+        ),
+        replaced(2, CALL, {"role": "assistant", "content": None}),
         with_call(arguments={"n": 1}),
         with_call(arguments=json.dumps('{"n": 1}')),
     ],
@@ -67,6 +73,21 @@ def test_every_call_gets_its_own_id_and_a_result(read):
     calls = {call["id"]: call["function"]["arguments"] for m in log.messages for call in m.get("tool_calls", ())}
     results = [(calls.pop(m["tool_call_id"]), m["content"]) for m in log.messages if m["role"] == "tool"]
     assert results == [({"n": 2}, "two"), ({"n": 1}, NO_RESULT), ({"n": 1}, '{"sum": 1}'), ({}, NO_RESULT)]
+
+
+def test_calls_and_words_in_messages_of_their_own_are_one_turn_if_the_results_follow_them_all(read):
+    both, second = calling(("add", {"n": 1}), ("add", {"n": 2})), RESULT | {"tool_call_id": "c1"}
+    split = [both | {"tool_calls": [call]} for call in both["tool_calls"]]
+    whole, apart, unanswered = (
+        read({"messages": [user(), *messages], "tools": TOOLS})[0]
+        for messages in (
+            [both | DONE, second, RESULT],
+            [*split, DONE, second, RESULT],
+            [CALL, CALL, RESULT, CALL, DONE],
+        )
+    )
+    assert apart.id == whole.id
+    assert [len(turn.calls) for turn in unanswered.turns] == [1, 1, 1, 0]
 
 
 def test_a_greeting_a_turn_of_weight_0_and_the_words_before_a_call_are_not_asked(read):
@@ -100,6 +121,9 @@ def test_a_conversation_that_tests_nothing_is_listed_and_a_repeated_one_is_kept(
         (replaced(2, {"role": "assistant", "content": [{"type": "tool_use"}]}), 'of the type "tool_use"'),
         (replaced(2, DONE | {"tool_call": CALL["tool_calls"][0]}), "must stand in 'tool_calls'"),
         (replaced(2, DONE | {"content": '<tool_call>{"name": "add"}</tool_call>'}), "must stand in 'tool_calls'"),
+        (replaced(4, DONE | {"content": '{"name": "add", "arguments": {}}'}), "must stand in 'tool_calls'"),
+        (replaced(4, DONE | {"content": '```json\n[{"name": "add", "parameters": {}}]```'}), "must stand in"),
+        (replaced(4, DONE | {"content": "<|python_tag|>add.call(n=1)"}), "must stand in 'tool_calls'"),
         (replaced(2, calling(*[("add", {})] * 129)), "limit of 128 calls"),
         (replaced(3, RESULT | {"tool_call_id": "other"}), "message 4: it is the result of no call"),
         (with_call(arguments="{'n': 1}"), "message 3: the arguments of 'add' are no JSON object"),

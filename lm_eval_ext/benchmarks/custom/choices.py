@@ -7,15 +7,15 @@ from string import ascii_uppercase as LETTERS
 
 from lm_eval_ext.benchmarks.custom.similarity import exact_match
 from lm_eval_ext.benchmarks.custom.tables import as_list, as_text, optional_text
+from lm_eval_ext.metrics.stated_option import stated_option
 from lm_eval_ext.sources.records import Row
 
 REQUEST = "Reply with the letter of the right option."
+# A reply is read no further than this, which is far beyond the token limit.
+MAX_REPLY_CHARACTERS = 100_000
 
 _OPTION_COLUMN = re.compile(r"(?i)\s*(option|choice)")
 _ALONE = re.compile(r"\(?([A-Za-z])\)?\.?")
-# A capital that stands as a word, unless a word follows it. So the article in "A red square" is no choice.
-_LEADING = re.compile(r"\(?([A-Z])(?:[).:](?!\w)|\n)")
-_STATED = re.compile(r"(?i:answer|option|choice)(?: is)?:?\s{1,4}\(?([A-Z])(?![\w'-]| (?!is\b|because\b)\w)")
 
 
 def read_options(row: Row) -> tuple[str, ...]:
@@ -56,17 +56,15 @@ def right_option(row: Row, answer: str, options: Sequence[str]) -> str:
     return named.pop()
 
 
-def chosen_option(reply: str, options: Sequence[str]) -> str | None:
+def chosen_option(reply: str, options: Sequence[str], question: str = "") -> str | None:
     """Returns the letter of the one option that a reply chooses, or None."""
     text, letters = reply.replace("*", "").strip(), LETTERS[: len(options)]
     bare = re.sub(r"(?i)^(?:the )?answer(?: is)?:? ", "", text)
-    alone, leading = _ALONE.fullmatch(bare), _LEADING.match(text)
-    if alone and alone[1].upper() in letters:
+    if (alone := _ALONE.fullmatch(bare)) and alone[1].upper() in letters:
         return alone[1].upper()
-    # A reply that lists the options again has not chosen the first.
-    listed = set(re.findall(r"^\(?([A-Z])[).:] ", text, re.MULTILINE))
-    found = set(_by_text(bare, options) or _STATED.findall(text) or ([leading[1], *listed] if leading else ()))
-    return found.pop() if len(found) == 1 and found <= set(letters) else None
+    if named := _by_text(bare, options):
+        return named[0] if len(named) == 1 else None
+    return stated_option(reply[:MAX_REPLY_CHARACTERS], dict(zip(letters, options, strict=True)), question)
 
 
 def _by_text(text: str, options: Sequence[str]) -> list[str]:

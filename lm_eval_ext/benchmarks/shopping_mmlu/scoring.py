@@ -8,12 +8,12 @@ from pathlib import Path
 
 from lm_eval_ext.benchmarks.shopping_mmlu.items import ShoppingItem
 from lm_eval_ext.benchmarks.shopping_mmlu.prompts import LETTERS
-from lm_eval_ext.benchmarks.shopping_mmlu.stated_option import stated_option
 from lm_eval_ext.metrics.embedding import ENGLISH, MULTILINGUAL, similarities
 from lm_eval_ext.metrics.entities import Counts, entities, entity_counts, pooled_f1
 from lm_eval_ext.metrics.lists import first_line, integers
 from lm_eval_ext.metrics.overlap import bleu, rouge_l
 from lm_eval_ext.metrics.ranking import hit_rate, ndcg, normalised_gain
+from lm_eval_ext.metrics.stated_option import stated_option
 from lm_eval_ext.sources.hub import model_folder
 
 EMBEDDERS = {"sent-transformer": ENGLISH, "multilingual-sent-transformer": MULTILINGUAL}

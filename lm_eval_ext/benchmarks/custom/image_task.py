@@ -49,7 +49,7 @@ class ImageTask(CustomTask):
             "answer": item.reference,
             "options": list(question.options),
             "system": question.system,
-            "category": item.category,
+            "category": ", ".join(item.categories),
         }
 
     def image(self, item: CustomItem) -> Image:

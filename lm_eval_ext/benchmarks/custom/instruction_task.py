@@ -40,7 +40,7 @@ class InstructionTask(CustomTask):
             "input": question.input,
             "output": item.reference,
             "system": question.system,
-            "category": item.category,
+            "category": ", ".join(item.categories),
         }
 
     def _style_for(self, context: RunContext) -> PromptStyle:

@@ -21,6 +21,12 @@ class CustomOptions(JudgeOptions):
     # The file's name for each field that it calls otherwise. None says that the file lacks an optional field.
     columns: dict[str, str | None] = field(default_factory=dict)
     sheet: str | int | None = None
+    # Only a saved run sets this, since its signature is applied as options when it is read again.
+    rated_by: str | None = ""
+
+    @property
+    def of_saved_run(self) -> bool:
+        return self.rated_by != ""
 
 
 @dataclass(frozen=True)

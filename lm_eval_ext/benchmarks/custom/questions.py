@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from lm_eval_ext.api import Image
 from lm_eval_ext.benchmarks.custom.choices import LETTERS, right_option
@@ -48,7 +49,7 @@ class CustomItem:
     id: str
     question: CustomQuestion
     reference: str
-    category: str = ""
+    categories: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ class Layout:
             reference = required_text(row, self.reference)
             if question.options:
                 reference = right_option(row, reference, question.options)
-            category = " ".join(optional_text(row, "category").split())
-            items.append(CustomItem(name, question, reference, spellings.setdefault(category.casefold(), category)))
+            categories = (spellings.setdefault(label.casefold(), label) for label in _labels(row, row.get("category")))
+            items.append(CustomItem(name, question, reference, tuple(dict.fromkeys(categories))))
         return items
 
     def read_responses(self, path: Path, options: CustomOptions) -> dict[str, str]:
@@ -93,6 +94,13 @@ class Layout:
             name = question.digest()
             copies[name] += 1
             yield name if copies[name] == 1 else f"{name}-{copies[name]}", question, row
+
+
+def _labels(row: Row, category: Any) -> list[str]:
+    """Returns the labels in a row's category, which may be a list of them."""
+    listed = category if isinstance(category, list) else [category]
+    texts = (as_text(row, "category", str(label) if isinstance(label, list) else label) for label in listed)
+    return [" ".join(text.split()) for text in texts if text]
 
 
 def _refuse_misnamed(row: Row, optional: Sequence[str]) -> None:

@@ -4,19 +4,33 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lm_eval_ext.api import TaskSpec
 from lm_eval_ext.benchmarks.custom.options import CustomOptions
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.sources.own_file import find_own_file
 from lm_eval_ext.sources.records import Row, read_csv_rows, read_json_rows
 from lm_eval_ext.sources.spreadsheets import read_xlsx_rows
 from lm_eval_ext.sources.syntax import literal
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-SUFFIXES = (*JSON_SUFFIXES, *WORKBOOK_SUFFIXES, ".csv", ".tsv")
+TEXT_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv")
+SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES)
 MAX_FIELD_CHARACTERS = 1_000_000
+
+
+def find_test_set(spec: TaskSpec) -> Path:
+    try:
+        return find_own_file(spec.name, spec.source, SUFFIXES)
+    except InputError:
+        if not spec.options.of_saved_run:
+            raise
+        # The folder may hold the run's table beside the workbook that it was saved from.
+        return find_own_file(spec.name, spec.source, TEXT_SUFFIXES)
 
 
 def read_rows(path: Path, required: Sequence[str], fields: Collection[str], options: CustomOptions) -> list[Row]:
@@ -27,6 +41,9 @@ def read_rows(path: Path, required: Sequence[str], fields: Collection[str], opti
                 f"The option 'columns' takes the name of your column for any of: {', '.join(fields)}. "
                 f"It cannot take {json.dumps({name: column}, ensure_ascii=False)}."
             )
+    # A run that had system prompts signs their column. For any other run, such a column was never read.
+    if options.of_saved_run:
+        options = replace(options, columns={"system": None, **options.columns})
     wanted = [options.columns.get(name) or name for name in required]
     try:
         rows = _read(path, wanted, options)

@@ -34,13 +34,12 @@ from lm_eval_ext.api import (
 from lm_eval_ext.benchmarks.custom import choices, similarity
 from lm_eval_ext.benchmarks.custom.options import CustomOptions, Metric
 from lm_eval_ext.benchmarks.custom.questions import CustomItem, Layout
-from lm_eval_ext.benchmarks.custom.tables import SUFFIXES
+from lm_eval_ext.benchmarks.custom.tables import find_test_set
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.metrics.breakdown import row_names
 from lm_eval_ext.sources.digests import digest
 from lm_eval_ext.sources.hub import model_folder
-from lm_eval_ext.sources.own_file import find_own_file
 
 METRICS = get_args(Metric)
 # The signature's `rated_by` has this value until the judge has rated the answers.
@@ -66,7 +65,7 @@ class CustomTask(BenchmarkTask[CustomItem]):
 
     def __init__(self, spec: TaskSpec) -> None:
         super().__init__(spec)
-        self._path = find_own_file(spec.name, spec.source, SUFFIXES)
+        self._path = find_test_set(spec)
         self._options: CustomOptions = spec.options
         self.judge = self._options.chosen_judge()
         if self.judge and self._options.metric:
@@ -89,17 +88,25 @@ class CustomTask(BenchmarkTask[CustomItem]):
         # The judge is not signed as the option `judge`, since a saved run's options are applied when it is read, and
         # reading must never load a model or call a server. `score` fills in `rated_by` from the ratings instead.
         options = self._options
-        where = {"columns": options.columns, "sheet": options.sheet}
+        columns = {name: column for name, column in options.columns.items() if name != "system"}
+        if any(item.question.system for item in self.items):
+            columns["system"] = options.columns.get("system", "system")
+        where = {"columns": columns, "sheet": options.sheet}
         return {
             "embedder": options.embedder,
             "rubric": options.rubric,
-            "rated_by": NOT_RATED_YET if self.judge else options.metric,
+            "rated_by": options.metric or (NOT_RATED_YET if self.judge or context else None),
             **{name: value for name, value in where.items() if value},
         }
 
     def check(self, items: Sequence[CustomItem]) -> None:
-        self._require_judge_or_metric(items)
+        if self._options.of_saved_run:
+            raise InputError("Only a saved run has 'rated_by'. Give the option 'judge' or 'metric'.")
         _ = self._embedder
+
+    def check_scoring(self) -> None:
+        if not (self.judge or self._options.metric or all(item.question.options for item in self.items)):
+            raise self._needs_judge_or_metric()
 
     def converse(self, item: CustomItem, context: RunContext) -> Conversation[Answer]:
         reply = yield from ask(self.prompt(item, context))
@@ -121,21 +128,17 @@ class CustomTask(BenchmarkTask[CustomItem]):
         scores = self._score_written(written, settings.get("rated_by")) if written else Scores([], {}, {}, _NOT_RATED)
         by_id = {verdict.id: verdict for verdict in scores.verdicts}
         verdicts = [by_id.get(item.id) or _choice_verdict(item, response.text) for item, response in pairs]
-        if any(item.category for item in items):
-            rows = row_names(item.category or NO_CATEGORY for item in items)
-            for item, verdict in zip(items, verdicts, strict=True):
-                if row := rows.get(item.category or NO_CATEGORY):
-                    verdict.metrics[row] = verdict.score
+        if any(item.categories for item in items):
+            labels = [item.categories or (NO_CATEGORY,) for item in items]
+            rows = row_names(label for own in labels for label in own)
+            for own, verdict in zip(labels, verdicts, strict=True):
+                verdict.metrics.update({rows[label]: verdict.score for label in own if label in rows})
         return replace(scores, verdicts=verdicts)
 
     def read_answers(self, path: Path) -> SavedAnswers:
         texts = self.layout(path).read_responses(path, self._options)
-        self._require_judge_or_metric(self.items)
+        self.check_scoring()
         return SavedAnswers({name: msgspec.to_builtins(CustomAnswer(text)) for name, text in texts.items()})
-
-    def _require_judge_or_metric(self, items: Sequence[CustomItem]) -> None:
-        if not (self.judge or self._options.metric or all(item.question.options for item in items)):
-            raise self._needs_judge_or_metric()
 
     def _needs_judge_or_metric(self) -> InputError:
         return InputError(
@@ -230,7 +233,7 @@ def _written_verdict(
 
 
 def _choice_verdict(item: CustomItem, reply: str) -> Verdict:
-    chosen = choices.chosen_option(reply, item.question.options)
+    chosen = choices.chosen_option(reply, item.question.options, item.question.instruction)
     return Verdict(
         item.id,
         float(chosen == item.reference),

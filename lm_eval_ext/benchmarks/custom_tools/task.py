@@ -66,9 +66,11 @@ class ToolsTask(BenchmarkTask[ChatLog]):
         # `score` signs the judge as `rated_by`. Signed as an option, it would be loaded whenever the run is read.
         return {"arguments": dict(self.spec.options.arguments), "rated_by": None}
 
-    def check(self, items: Sequence[ChatLog]) -> None:
+    def check_scoring(self) -> None:
         if self._judged and not self.judge:
             raise InputError(NEEDS_JUDGE)
+
+    def check(self, items: Sequence[ChatLog]) -> None:
         invalid = []
         for log in items:
             calls = (call for turn in log.turns for call in turn.calls)

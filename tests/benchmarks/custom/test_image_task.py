@@ -132,6 +132,7 @@ def test_bad_rows_are_refused_before_a_model_loads(folder, fields, message):
     with pytest.raises(InputError, match=message):
         task = load(folder, "a.jsonl", one_row(**fields))
         task.check(task.items)
+        task.check_scoring()
 
 
 @pytest.mark.parametrize(
@@ -139,6 +140,12 @@ def test_bad_rows_are_refused_before_a_model_loads(folder, fields, message):
     [
         *(("b", "B"), ("(A)", "A"), ("**C.**", "C"), ("A. red", "A"), ("Red.", "A"), ("A blue one", "B")),
         *(("Answer: B", "B"), ("The answer is (C).", "C"), ("Answer: a blue one", "B"), ("B\nIt is blue.", "B")),
+        *(
+            ("The square is red.", "A"),
+            ("\\boxed{B}", "B"),
+            ("Option A is wrong.", None),
+            ("The answer is A, B.", None),
+        ),
         *(("", None), ("D", None), ("A green one.", None), ("A or B", None), ("A. red\nB. a blue one", None)),
         *(("Answer: A green one", None), ("Option A is bad, so option B.", None), ("Answer: A or B", None)),
     ],

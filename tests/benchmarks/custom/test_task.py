@@ -9,8 +9,10 @@ from transformers import AutoTokenizer
 from lm_eval_ext import catalog
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.record import read_run
+from lm_eval_ext.results.reload import reload_task
 from lm_eval_ext.results.writing import write_results
 from lm_eval_ext.runner.saved import score_saved
+from lm_eval_ext.sources.records import read_json_rows
 from support.judges import chat_server, fenced, strict, use_own_cache
 from support.scripted import ScriptedLM
 
@@ -82,6 +84,47 @@ def test_answers_that_await_their_judge_get_no_other_score_unasked(run, tmp_path
     (tmp_path / "rows.json").write_text(json.dumps([{**row, "response": "Mars"} for row in ROWS]))
     with pytest.raises(InputError, match="needs a judge"):
         score_saved("custom_judge", tmp_path / "rows.json")
+
+
+def test_a_run_that_only_predicts_needs_no_judge_until_it_is_scored(run, tmp_path):
+    path = saved(run({"metric": None}, predict_only=True), tmp_path)
+    with pytest.raises(InputError, match="needs a judge"):
+        score_saved("custom_judge", path)
+    with chat_server() as (judge, _):
+        assert row(score_saved("custom_judge", path, judge))["score"] == pytest.approx(1.4 / 4)
+
+
+@pytest.mark.parametrize("more", [{"system": "Be terse."}, {"system_prompt": "Be terse."}, {"category": ["a", ["b"]]}])
+def test_a_released_run_opens_whatever_other_columns_its_test_set_has(shared, tmp_path, more):
+    stored = read_run(shared / "released/7a6a8a9/text")
+    (sample,) = catalog.definition("custom_judge").benchmark.sample.glob("test.*")
+    (folder := tmp_path / "data").mkdir()
+    (folder / "test.json").write_text(json.dumps([row.fields | more for row in read_json_rows(sample)]))
+    (folder / "test.xlsx").touch()
+    results = json.loads(stored.path.read_text())
+    record(results)["data_dir"] = str(folder)
+    (path := tmp_path / "results.json").write_text(json.dumps(results))
+    again = score_saved("custom_judge", path)
+    assert row(again)["score"] == pytest.approx(row(results)["score"])
+    assert record(again)["signature"] == record(results)["signature"]
+    assert len(reload_task(read_run(path).record.tasks["custom_judge"]).items) == 12
+
+
+def test_a_system_column_is_read_again_with_its_run_and_leaves_no_trace_when_left_out(run, tmp_path):
+    without = run()
+    (tmp_path / "test.json").write_text(json.dumps([row | {"system": "Be terse."} for row in ROWS]))
+    assert record(run({"columns": {"system": None}}))["signature"] == record(without)["signature"]
+    live = run()
+    assert record(score_saved("custom_judge", saved(live, tmp_path)))["signature"] == record(live)["signature"]
+    with pytest.raises(InputError, match="Only a saved run"):
+        run({"rated_by": None})
+
+
+def test_a_row_counts_under_each_category_in_its_list(run, tmp_path):
+    rows = [ROWS[0] | {"category": ["space", "easy"]}, ROWS[2] | {"category": "Easy"}]
+    (tmp_path / "test.json").write_text(json.dumps(rows))
+    scores = row(run({"metric": "exact_match"}))
+    assert (scores["score[space]"], scores["score[easy]"]) == (1, 1 / 2)
 
 
 def test_a_new_run_with_rouge_l_is_signed_as_the_released_one(run, shared):

@@ -132,7 +132,7 @@ def test_a_judge_rates_only_the_named_arguments_that_differ_and_its_ratings_are_
         run(None, data, arguments=rules)
     with chat_server(rating) as (judge, received):
         path = run(model, data, arguments=rules, **judge)
-        unrated = run(model, data, "unrated", predict_only=True, arguments=rules, **judge)
+        unrated = run(model, data, "unrated", predict_only=True, arguments=rules)
     assert {fenced(body["messages"][0]["content"], "answer") for body in received} == {
         None,
         '"TYRES"',

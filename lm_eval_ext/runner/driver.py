@@ -171,8 +171,6 @@ class Driver:
             return
 
         def keep(completion: Completion) -> None:
-            if not completion.too_long and not completion.usage.requests:
-                completion = replace(completion, usage=completion.usage + Usage(requests=1))
             if is_worth_keeping(completion):
                 as_json = msgspec.to_builtins(completion)
                 if journal:

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
@@ -79,8 +79,8 @@ def log_without_keys(logger: str, keys: Callable[[], Iterable[str]]) -> Iterator
 
 
 @contextmanager
-def keys_hidden(keys: set[str]) -> Iterator[None]:
-    """Within the block, blanks these keys in every log record and in any error. Without keys it changes nothing."""
+def keys_hidden(keys: Set[str]) -> Iterator[None]:
+    """Within the block, blanks these keys in every log record and in any error. The set may grow meanwhile."""
     make_record = logging.getLogRecordFactory()
 
     def make_blanked_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
@@ -88,21 +88,26 @@ def keys_hidden(keys: set[str]) -> Iterator[None]:
         with suppress(TypeError, ValueError, KeyError):  # A log call with wrong arguments is its handler's to report.
             if (hidden := _blank(message := record.getMessage(), keys)) != message:
                 record.msg, record.args = hidden, None
+        if record.exc_info:
+            record.exc_text = _blank(logging.Formatter().formatException(record.exc_info), keys)
         return record
 
-    if keys:
-        logging.setLogRecordFactory(make_blanked_record)
+    logging.setLogRecordFactory(make_blanked_record)
+    failed = False
     try:
         yield
     except Exception as error:
+        failed = True
         if _blank_error(error, keys):
             raise
         raise RuntimeError(_blank(f"{type(error).__name__}: {error}", keys)) from None
-    # After a failure the keys stay hidden, since asyncio logs the errors of abandoned requests only later.
-    logging.setLogRecordFactory(make_record)
+    finally:
+        # After a failure the keys stay hidden, since asyncio logs the errors of abandoned requests only later.
+        if not (failed and keys):
+            logging.setLogRecordFactory(make_record)
 
 
-def _blank_error(error: BaseException | None, keys: set[str]) -> bool:
+def _blank_error(error: BaseException | None, keys: Set[str]) -> bool:
     """Blanks the keys in an error and its causes. Returns False if one of them does not let its text be changed."""
     seen = set()
     while error and id(error) not in seen:

@@ -125,7 +125,7 @@ class ApiBackend(ThreadedBackend):
         if arrive is False:
             raise InputError(
                 f"The API at {self._address} ignores tools: its prompt is no longer with a tool than without. Serve "
-                "the model with a chat template that shows tools, or run the tasks that have no _fc in their names."
+                "the model with a chat template that shows tools, or run a task that puts them in the prompt."
             )
         if arrive is None:
             log.warning(

@@ -15,7 +15,7 @@ from lm_eval.api.instance import Instance
 
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.usage import Usage
-from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request, timed
 
 # A tokenizer adds no more than this many tokens of its own to a text's bytes.
 ADDED_TOKENS = 8
@@ -46,7 +46,7 @@ class BatchClock:
         elapsed = time.monotonic() - self._resumed_at
         if elapsed > self.SAME_BATCH_SECONDS or not self._seconds:
             self._seconds = elapsed
-        return round(self._seconds, 4)
+        return self._seconds
 
     def resume(self) -> None:
         self._resumed_at = time.monotonic()
@@ -74,7 +74,8 @@ class Backend:
 
     def describe(self) -> dict[str, Any]:
         """Returns what the results record about the model."""
-        return {"name": self.name, "class": type(self.lm).__name__, "world_size": self.lm.world_size}
+        described = {"name": self.name, "class": type(self.lm).__name__, "world_size": self.lm.world_size}
+        return described | ({"tokenizer": name} if (name := getattr(self.tokenizer, "name_or_path", None)) else {})
 
     def identity(self) -> Any:
         """Returns what must be equal for a cached reply to be used."""
@@ -120,8 +121,6 @@ class Backend:
             return (request.context, request.continuation, *extra) if fits else None
         limit = self._new_token_limit(request.context, visual, request.settings["max_gen_toks"])
         settings = {**request.settings, "until": list(request.settings["until"]), "max_gen_toks": limit}
-        if type(self.lm).__name__.startswith(("VLLM", "SGLang")):
-            settings["skip_special_tokens"] = False
         return (request.context, settings, *extra) if limit > 0 else None
 
     def _new_token_limit(self, text: str, visual: list[Any], wanted: int) -> int:
@@ -152,7 +151,7 @@ class Backend:
             if not usage.prompt_tokens and self.tokenizer is not None and hasattr(self.lm, "tok_encode"):
                 prompt = self._prompt_length(context, extra[0]["visual"] if extra else []) + completion.tokens
                 usage = Usage(prompt, output_tokens=usage.output_tokens or self.count_tokens(completion.text))
-            finish(index, replace(completion, usage=usage + Usage(requests=1, seconds=seconds)))
+            finish(index, timed(replace(completion, usage=usage), seconds))
             clock.resume()
 
         def add_partial(_: str, arguments: Sequence[Any], result: Any) -> None:

@@ -1,12 +1,13 @@
 """The base of back ends that drive an inference engine in this process, which takes new requests while it runs."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any
 
 from lm_eval_ext.runner.backends.base import Backend
-from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request, timed
 
 # With `batch_size=auto`, the engine holds this many requests and batches them as its memory allows.
 MAX_IN_FLIGHT = 1024
@@ -22,30 +23,29 @@ class ContinuousBackend(Backend):
         self.concurrency = most if lm.batch_size == "auto" else lm.batch_size
 
     def describe(self) -> dict[str, Any]:
-        tokenizer = getattr(self.tokenizer, "name_or_path", None)
-        return {**super().describe(), "tokenizer": tokenizer, "batch_size": self.lm.batch_size}
+        return {**super().describe(), "batch_size": self.lm.batch_size}
 
     def complete(self, requests: Sequence[Request], on_finish: OnFinish, more: MoreRequests = list) -> None:
         # A conversation's next request goes before any that has not started, while its prefix is still cached.
         waiting = list(enumerate(requests))[::-1]
-        indices, in_flight = count(len(requests)), 0
+        indices = count(len(requests))
+        started_at: dict[int, float] = {}
 
         def finish(index: int, completion: Completion) -> None:
             on_finish(index, completion)
             waiting.extend([(next(indices), request) for request in more()][::-1])
 
         try:
-            while waiting or in_flight:
-                if waiting and in_flight < self.concurrency:
+            while waiting or started_at:
+                if waiting and len(started_at) < self.concurrency:
                     index, request = waiting.pop()
                     if self._submit(index, request):
-                        in_flight += 1
+                        started_at[index] = time.monotonic()
                     else:
                         finish(index, TOO_LONG)
                     continue
                 for index, completion in self._step():
-                    in_flight -= 1
-                    finish(index, completion)
+                    finish(index, timed(completion, time.monotonic() - started_at.pop(index)))
         finally:
             self._abort()
 

@@ -1,7 +1,7 @@
 """The records that pass between the client and a back end: one request to a model, and its completion."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from lm_eval_ext.api import Image, ToolCall
@@ -43,8 +43,13 @@ class Completion:
 
 
 TOO_LONG = Completion(too_long=True)
-# A back end calls this once for each request, with its index, as soon as the request ends.
+# A back end calls this once for each request, with its index, as soon as the request ends, and on any thread.
 OnFinish: TypeAlias = Callable[[int, Completion], None]
 # A back end may call this after any request has ended. It returns the requests that have become ready since, which
 # take the next indices and must be completed in the same call.
 MoreRequests: TypeAlias = Callable[[], Sequence[Request]]
+
+
+def timed(completion: Completion, seconds: float) -> Completion:
+    """Returns the completion with its request and the time that it took added to its usage."""
+    return replace(completion, usage=completion.usage + Usage(requests=1, seconds=round(seconds, 4)))

@@ -1,19 +1,16 @@
 """Checks a judge before the run, and connects to it afterwards."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 from weakref import WeakValueDictionary
 
-from lm_eval_ext.api import Judge, Prompt, Reply, RunContext
+from lm_eval_ext.api import Judge, Prompt, RunContext
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.runner.backends.api import ApiBackend
 from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.judge.model import JudgeModel
-
-Respond = Callable[[Sequence[Prompt]], Sequence[Reply]]
+from lm_eval_ext.runner.redaction import keys_hidden, without_keys
 
 _PROBE = Prompt([{"role": "user", "content": 'Reply with the JSON {"n": 1}'}], max_tokens=16)
 # A run checks before it loads the tested model, and again in case it was handed one.
@@ -32,32 +29,22 @@ def check_judge(judge: Judge | None) -> None:
     _checked[id(judge)] = judge
 
 
-def connect(client: ModelClient) -> tuple[RunContext, Respond]:
-    """Returns the judge's context and the function that asks it."""
+def connect(client: ModelClient) -> RunContext:
+    """Finds out what the judge supports, and returns its context."""
     if isinstance(client.backend, ApiBackend):
         # A judge's constraints are all JSON schemas, which more servers take than grammars.
         client.backend.supports_grammar = client.backend.takes_json_schema()
         if not client.backend.supports_grammar:
             log.info("The judge's server did not take a response format, so its replies are not constrained.")
-    return client.formatter.context(), client.respond
+    return client.formatter.context()
 
 
 @contextmanager
 def guarded(model: JudgeModel) -> Iterator[None]:
     """Reports any failure as the judge's, and blanks its keys in errors and logs, as servers quote a refused key."""
-    make_record = logging.getLogRecordFactory()
-
-    def without_keys(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        record = make_record(*args, **kwargs)
-        if (hidden := model.hide_keys(message := record.getMessage())) != message:
-            record.msg, record.args = hidden, None
-        return record
-
-    logging.setLogRecordFactory(without_keys)
     try:
-        yield
+        with keys_hidden(model.keys):
+            yield
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        raise InputError(model.hide_keys(f"The judge ({model.name}) cannot be used. {cause}")) from None
-    finally:
-        logging.setLogRecordFactory(make_record)
+        raise InputError(without_keys(f"The judge ({model.name}) cannot be used. {cause}", model.keys)) from None

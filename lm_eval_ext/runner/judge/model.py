@@ -13,7 +13,7 @@ from lm_eval_ext.api import Judge
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.runner.backends import default_batch_size
 from lm_eval_ext.runner.backends.vllm_engine import refuse_data_parallel
-from lm_eval_ext.runner.redaction import keys_in, redact, without_keys
+from lm_eval_ext.runner.redaction import keys_in, redact
 
 # The arguments that say which model rates. No others reach the results.
 IDENTITY = (
@@ -30,10 +30,7 @@ class JudgeModel:
         self.arguments: dict[str, Any] = simple_parse_args_string(given) if isinstance(given, str) else dict(given)
         named = (f"{name}={self.arguments[name]}" for name in IDENTITY if name in self.arguments)
         self.name = redact(",".join([self.kind, *named]))
-        self._keys = keys_in(self.arguments)
-
-    def hide_keys(self, text: str) -> str:
-        return without_keys(text, self._keys)
+        self.keys = keys_in(self.arguments)
 
     @property
     def remote(self) -> bool:
@@ -73,7 +70,7 @@ class JudgeModel:
         lm = model_class.create_from_arg_obj(arguments)  # type: ignore[attr-defined]
         if self.remote:
             headers = {name: value for name, value in lm.header.items() if "version" not in name.lower()}
-            self._keys |= keys_in(headers, secret=True)
+            self.keys |= keys_in(headers, secret=True)
         return lm
 
     @cached_property

@@ -45,7 +45,7 @@ def _reviewed(
 ) -> list[Answer]:
     """Only this function holds the loaded judge, so its memory is free again before the tested model is put back."""
     client = ModelClient(model.load(beside=tested), single_process=True)
-    context, _ = connect(client)
+    context = connect(client)
     context = replace(context, model_name=model.name + (",constrained" if context.supports_grammar else ""))
     log.info("Judging %d answers with %s", len(items), context.model_name)
     work = ["ratings", client.identity, digest(answers)]

@@ -1,5 +1,7 @@
 """What is sent to an API that speaks OpenAI's protocol, and what happens when it refuses a field."""
 
+from unittest.mock import ANY
+
 import pytest
 from lm_eval.models.openai_completions import LocalCompletionsAPI, OpenAIChatCompletion
 from lm_eval.models.sglang_generate_API import SGLANGGENERATEAPI
@@ -96,5 +98,5 @@ def test_sglangs_own_endpoint_is_read(served):
     facts = {"finish_reason": {"type": "length"}, "prompt_tokens": 3, "cached_tokens": 1, "completion_tokens": 8}
     backend, received = served(lambda _: ({"text": "Hi", "meta_info": facts}, 200), SGLANGGENERATEAPI)
     reply = completion(backend, plain("Hello.", json_schema={"type": "object"}))
-    assert (reply.text, reply.cut_off, reply.usage) == ("Hi", True, Usage(3, 1, 8))
+    assert (reply.text, reply.cut_off, reply.usage) == ("Hi", True, Usage(3, 1, 8, 0, 1, ANY))
     assert received[0]["sampling_params"]["json_schema"] == '{"type": "object"}'

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import ANY
 
 import pytest
 from lm_eval.models import sglang_causallms
@@ -80,7 +81,7 @@ def test_each_request_ends_at_its_own_stop_strings_and_for_its_own_reason(sglang
     replies = completions(sglang()[0], asked)
     assert [reply.text for reply in replies] == ["one, two", REPLY, "one,", "one"]
     assert [reply.cut_off for reply in replies] == [False, False, True, False]
-    assert replies[2].usage == Usage(prompt_tokens=1, output_tokens=2)
+    assert replies[2].usage == Usage(prompt_tokens=1, output_tokens=2, requests=1, seconds=ANY)
 
 
 def test_the_model_has_its_name_and_its_stored_replies(sglang, tiny_model):

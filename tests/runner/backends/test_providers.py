@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import ANY
 
 import PIL.Image
 import pytest
@@ -64,7 +65,7 @@ def test_a_dialogue_with_tools_and_signed_thinking(claude):
     backend, received = claude(anthropic(lambda _: message("tool_use", THOUGHT, USE)))
     reply = completion(backend, chat(tools=TOOLS))
     assert (reply.tool_calls, reply.thinking) == ((ToolCall("c1", "f", '{"x": 1}'),), "Hm.")
-    assert reply.usage == Usage(10, 7, 4, reply.usage.thinking_tokens)
+    assert reply.usage == Usage(10, 7, 4, reply.usage.thinking_tokens, 1, ANY)
     assert not completion(backend, after_call(reply)).refusal
     _, call, result = received[1]["messages"]
     assert call["content"] == [THOUGHT, USE]

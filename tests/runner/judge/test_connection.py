@@ -19,7 +19,8 @@ def no_waits(monkeypatch):
 def connected(address, kind="local-chat-completions", **arguments):
     judge = Judge(kind, {"model": "referee", "base_url": address, **arguments})
     check_judge(judge)
-    return connect(ModelClient(JudgeModel(judge).load(), single_process=True))
+    client = ModelClient(JudgeModel(judge).load(), single_process=True)
+    return connect(client), client.respond
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])

@@ -18,9 +18,9 @@ from transformers import LogitsProcessorList
 from lm_eval_ext import __version__
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
-from lm_eval_ext.models import fingerprint, hf_generation
+from lm_eval_ext.models import fingerprint, hf_batch_size, hf_generation
 from lm_eval_ext.models.distributed.ranks import Ranks
-from lm_eval_ext.models.engine import cuda, self_check
+from lm_eval_ext.models.engine import cuda, memory, self_check
 from lm_eval_ext.models.engine.acceleration import Acceleration
 from lm_eval_ext.models.engine.core import Engine, Stats
 from lm_eval_ext.models.engine.decoding.generation import GenerationSequence, choose_next_tokens
@@ -60,6 +60,7 @@ class EngineLM(HFLM):
             raise InputError(f"cache_tokens must be a positive whole number, not {cache_tokens!r}.")
         self.use_engine, self._layout, self._cache_tokens = engine, layout, cache_tokens
         self._engine: Engine | None = None
+        self._was_refused = False
         self._change_stamp: list[Any] = []
         self.stats = Stats()
         super().__init__(*args, **kwargs)
@@ -127,9 +128,14 @@ class EngineLM(HFLM):
         settings = dict(normalize_gen_kwargs(arguments[1], self.max_gen_toks))
         # `generate` draws the samples of a batch from one generator, so a request with its own seed runs alone.
         is_seeded = settings.pop("seed", None) is not None and settings["do_sample"]
-        return repr(sorted(settings.items())), 1 if is_seeded else self._hf_batch_size
+        size = 1 if is_seeded else self._given_batch_size
+        # `max_length` counts a batch's padding, so it would make a reply depend on its batch.
+        if not is_seeded and "max_length" not in settings and self._batches_automatically:
+            length = min(len(self.tok_encode(arguments[0])) + min(settings["max_gen_toks"], 512), self.max_length)
+            size = min(hf_batch_size.batch_size(self.device, length), int(self.max_batch_size or 1 << 30))
+        return repr(sorted(settings.items())), size
 
-    def _hf_generate(self, batch: list[Arguments]) -> Iterable[GenerationResult]:
+    def _hf_generate(self, batch: list[Arguments]) -> list[GenerationResult]:
         return hf_generation.generate_from_text(self, [arguments[0] for arguments in batch], batch[0][1])
 
     def _hf_loglikelihood(self, requests: list[Instance]) -> list[Score]:
@@ -255,7 +261,16 @@ class EngineLM(HFLM):
                 seqs = []
             else:
                 batch = hf_queue.pop_batch()
-                for index, result in zip(batch, self._hf_generate(list(batch.values())), strict=True):
+                try:
+                    results = self._hf_generate(list(batch.values()))
+                except Exception as error:
+                    # A rank that retried alone would leave the others waiting for ever.
+                    if len(batch) == 1 or not memory.is_out_of_memory(error) or self.tensor_ranks.tensor_parallel:
+                        raise
+                    log.warning(f"Out of memory: going on with batches of {len(batch) // 2}.")
+                    hf_queue.put_back(batch)
+                    continue
+                for index, result in zip(batch, results, strict=True):
                     on_finish(index, result)
                 seqs = submit(more())
 
@@ -306,8 +321,8 @@ class EngineLM(HFLM):
                     str(error) if isinstance(error, UnsupportedModel) else f"it failed the self-check ({error!r:.300})"
                 )
             if reason := next(filter(None, self.tensor_ranks.gather(reason)), None):
-                log.warning(f"This model takes hf's path, at the given batch_size, because {reason}.")
-                self.use_engine, self._engine = False, None
+                log.warning(f"This model takes hf's path, because {reason}.")
+                self.use_engine, self._engine, self._was_refused = False, None, True
         return self._engine if self.use_engine else None
 
     def _score(
@@ -336,7 +351,16 @@ class EngineLM(HFLM):
         return [continuation.index for seq in seqs if not seq.finished for continuation in seq.continuations]
 
     @cached_property
-    def _hf_batch_size(self) -> int:
+    def _batches_automatically(self) -> bool:
+        """Whether a model that the engine refused gets larger batches. lm-eval passes 1 when the user gives no size."""
+        if not (self._was_refused and self.batch_size == 1 and self.backend == "causal"):
+            return False
+        tolerance = self_check.default_tolerance(self.model, self.mixed_precision_dtype)
+        tokens, pad_token_id = self.tok_encode(self_check.TEXT)[: self_check.LENGTH], self.tokenizer.pad_token_id
+        return all(self.tensor_ranks.gather(hf_batch_size.ignores_padding(self.model, tokens, pad_token_id, tolerance)))
+
+    @cached_property
+    def _given_batch_size(self) -> int:
         return self._detect_batch_size() if self.batch_size == "auto" else self.batch_size
 
     @cached_property

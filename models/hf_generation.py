@@ -22,6 +22,7 @@ class BatchQueue:
 
     def __init__(self) -> None:
         self._groups: OrderedDict[tuple[Hashable, int], deque[tuple[int, Arguments]]] = OrderedDict()
+        self._last_key: tuple[Hashable, int] = (None, 0)
 
     def __bool__(self) -> bool:
         return bool(self._groups)
@@ -30,8 +31,14 @@ class BatchQueue:
         self._groups.setdefault((group, batch_size), deque()).appendleft((index, arguments))
         self._groups.move_to_end((group, batch_size), last=False)
 
+    def put_back(self, batch: dict[int, Arguments]) -> None:
+        """Takes back the last batch, which ran out of memory, and halves the batches of its group."""
+        for index, arguments in reversed([*batch.items(), *self._groups.pop(self._last_key, ())]):
+            self.add(index, arguments, self._last_key[0], len(batch) // 2)
+
     def pop_batch(self) -> dict[int, Arguments]:
         key, waiting = next(iter(self._groups.items()))
+        self._last_key = key
         batch = dict(waiting.popleft() for _ in range(min(key[1], len(waiting))))
         if not waiting:
             del self._groups[key]

@@ -67,7 +67,7 @@ class Engine:
     ) -> None:
         self.model, self.device, self.stats = model, device, Stats()
         self.ranks, self.autocast = ranks, autocast
-        self._runner = runner = ModelRunner(model)
+        self.runner = runner = ModelRunner(model)
         with self.precision():
             layers = inspect_model.attention_layers(runner, device)
         self.max_exact_length = inspect_model.max_exact_length(model, layers)
@@ -127,7 +127,7 @@ class Engine:
 
         # Inference mode is quicker, but not every quantized or compiled module works under it.
         mode = torch.inference_mode() if self._all_linears_prepacked else nullcontext()
-        with self.precision(), mode, engine_attention(self._runner), override_forwards(self._forward_overrides):
+        with self.precision(), mode, engine_attention(self.runner), override_forwards(self._forward_overrides):
             while unfinished:
                 try:
                     self._grow_kv_cache(list(unfinished), useful_slots, is_dialogue)

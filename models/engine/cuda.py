@@ -10,15 +10,14 @@ from torch.nn.attention import flex_attention as flex
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from lm_eval_ext.models.engine.acceleration import MAX_CAPTURED_STEPS, Acceleration, compiler
+from lm_eval_ext.models.engine.attention.block_sparse import Sums
 
 
 def acceleration() -> Acceleration:
     return Acceleration(compiler("inductor"), CapturedSteps, flex_kernel)
 
 
-def flex_kernel(
-    query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, softcap: float | None
-) -> tuple[Tensor, Tensor]:
+def flex_kernel(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, softcap: float | None) -> Sums:
     """The `BlockKernel` of FlexAttention, which is fused when it is compiled."""
     group = query.shape[2] // mask.shape[1]
 
@@ -26,7 +25,7 @@ def flex_kernel(
         return ((score / softcap).tanh() * softcap if softcap else score) + mask[pair, row // group, key]
 
     output, extras = flex.flex_attention(query, keys, values, masked, scale=scale, return_aux=flex.AuxRequest(lse=True))
-    return output, extras.lse
+    return extras.lse, torch.ones_like(extras.lse), output
 
 
 class CapturedSteps:

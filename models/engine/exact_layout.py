@@ -44,8 +44,9 @@ class ExactLayout:
             forwards: ForwardOverrides = {}
             if self._last_mlp is not None and 2 * len(logit_rows) <= len(tokens):
                 forwards[self._last_mlp] = partial(_only_rows, self._last_mlp.forward, logit_rows)
+            attention = CachedAttention(kv_cache, positions, slot_mapping, attend)
             with override_forwards(forwards):
-                return self._runner(inputs, positions, logit_rows, CachedAttention(kv_cache, slot_mapping, attend))
+                return self._runner(inputs, positions, logit_rows, attention)
 
         return Step(chunks, batch.tokens, forward)
 

@@ -1,17 +1,26 @@
 """Finds out how a model's layers attend, and whether the engine can reproduce that exactly."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import DynamicCache
 
-from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVariant, Reach, engine_attention
+from lm_eval_ext.models.engine.attention.interface import (
+    NO_WINDOW,
+    AttentionVariant,
+    QueryTemperature,
+    Reach,
+    engine_attention,
+)
 from lm_eval_ext.models.engine.kv_cache import LayerSpec
 from lm_eval_ext.models.engine.model_runner import ModelRunner
 
 # The engine either honours these arguments of an attention call or has no use for them.
 KNOWN_ARGUMENTS = {"scaling", "sliding_window", "softcap", "dropout", "is_causal", "position_ids", "cache_position"}
-KNOWN_ARGUMENTS |= {"use_cache", "return_dict", "logits_to_keep"}
+KNOWN_ARGUMENTS |= {"use_cache", "return_dict", "logits_to_keep", "s_aux", "module"}
+LAYER_TYPES = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 class UnsupportedModel(Exception):
@@ -28,7 +37,7 @@ def attention_layers(runner: ModelRunner, device: torch.device) -> list[LayerSpe
     _check_config(model, config)
     # transformers' sdpa attention ignores the soft cap on scores, and the engine must match `hf`'s results.
     applies_softcap = config._attn_implementation != "sdpa"
-    layers = []
+    kinds, layers = getattr(config, "layer_types", None) or [], []
 
     def record_layer(query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
         # Some models build the usual causal mask themselves. A mask for each head holds more, such as a bias.
@@ -41,7 +50,17 @@ def attention_layers(runner: ModelRunner, device: torch.device) -> list[LayerSpe
             raise UnsupportedModel(f"its attention takes {', '.join(unknown) or 'both directions'}")
         scale = options.get("scaling") or query.shape[-1] ** -0.5
         window = options.get("sliding_window") or NO_WINDOW
-        variant = AttentionVariant(float(scale), Reach(window), options.get("softcap") if applies_softcap else None)
+        is_chunked = kinds[len(layers) : len(layers) + 1] == ["chunked_attention"]
+        reach = Reach(window, (is_chunked and config.attention_chunk_size) or NO_WINDOW)
+        module, sinks = options["module"], options.get("s_aux")
+        is_tuned = getattr(config, "attn_temperature_tuning", False) and not module.use_rope
+        variant = AttentionVariant(
+            float(scale),
+            reach,
+            options.get("softcap") if applies_softcap else None,
+            None if sinks is None else sinks.detach(),
+            QueryTemperature(module.floor_scale, module.attn_scale) if is_tuned else None,
+        )
         layers.append(LayerSpec(key.shape[1], key.shape[-1], value.shape[-1], value.dtype, variant))
         return value.new_zeros(1, query.shape[2], query.shape[1], value.shape[-1])
 
@@ -53,13 +72,52 @@ def attention_layers(runner: ModelRunner, device: torch.device) -> list[LayerSpe
     return layers
 
 
+class _LongPast(DynamicCache):
+    """An empty cache that claims to hold `length` tokens."""
+
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        self._claimed_length = length
+
+    def get_seq_length(self, *_: Any, **__: Any) -> int:
+        return self._claimed_length
+
+
+def check_far_positions(runner: ModelRunner, device: torch.device, max_length: float) -> None:
+    """Raises `UnsupportedModel` if the model takes a token's position from anything but `position_ids`.
+
+    It runs two tokens at the far end of the context: once as the engine does, and once behind a cache that claims that
+    many tokens, as `generate` would. No short prompt shows a difference between the two, as it may begin at any length.
+    """
+    last = int(min(max_length, getattr(runner.model.config.get_text_config(), "max_position_embeddings", None) or 2))
+    rows = torch.arange(2, device=device)
+
+    def attention_inputs(**arguments: Any) -> Tensor:
+        seen = []
+
+        def record(query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+            seen.extend([query.flatten(), key.flatten()])
+            return value.new_ones(1, query.shape[2], query.shape[1], value.shape[-1])
+
+        with engine_attention(runner):
+            runner(rows + 1, rows + (last - 2), rows, record, **arguments)
+        return torch.cat(seen).float()
+
+    name = "cache" if "cache" in runner.parameters else "past_key_values"
+    packed = cached = attention_inputs()
+    with suppress(AttributeError, IndexError, TypeError, ValueError):  # The model needs a cache class of its own.
+        cached = attention_inputs(**{name: _LongPast(last - 2)})
+    if ((packed - cached).abs() > 0.01 * cached.abs() + 1e-3).any():
+        raise UnsupportedModel("it takes a token's position from its place in the batch")
+
+
 def _check_config(model: torch.nn.Module, config: Any) -> None:
     """Raises `UnsupportedModel` for what the model's config and adapters already rule out."""
     if getattr(model.config, "is_encoder_decoder", False):
         raise UnsupportedModel("it is an encoder-decoder model")
     if getattr(model, "_is_stateful", False):
         raise UnsupportedModel("it has recurrent or state-space layers")
-    if other := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
+    if other := set(getattr(config, "layer_types", None) or ()) - LAYER_TYPES:
         raise UnsupportedModel(f"it has layers of type {', '.join(sorted(other))}")
     if not getattr(config, "is_causal", True) or getattr(config, "use_bidirectional_attention", None) in (True, "all"):
         raise UnsupportedModel("its attention takes both directions")

@@ -60,10 +60,14 @@ class KVCache:
 class CachedAttention:
     """Replaces attention for one step. Each layer calls it in turn, to store its keys and values and then attend."""
 
-    def __init__(self, kv_cache: KVCache, slot_mapping: Tensor, attend: Attend) -> None:
-        self._kv_cache, self._slot_mapping, self._attend, self._layer = kv_cache, slot_mapping, attend, -1
+    def __init__(self, kv_cache: KVCache, positions: Tensor, slot_mapping: Tensor, attend: Attend) -> None:
+        self._kv_cache, self._positions, self._slot_mapping, self._attend = kv_cache, positions, slot_mapping, attend
+        self._index = -1
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
-        self._layer += 1
-        self._kv_cache.write(self._layer, self._slot_mapping, key, value)
-        return self._attend(self._layer, query[0].transpose(0, 1).to(self._kv_cache.layers[self._layer].dtype))[None]
+        self._index += 1
+        layer = self._kv_cache.layers[self._index]
+        self._kv_cache.write(self._index, self._slot_mapping, key, value)
+        if layer.variant.temperature:
+            query = layer.variant.temperature(query, self._positions)
+        return self._attend(self._index, query[0].transpose(0, 1).to(layer.dtype))[None]

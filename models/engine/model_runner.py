@@ -58,7 +58,8 @@ class ModelRunner:
     def __init__(self, model: torch.nn.Module) -> None:
         self.model = model
         base = model.get_base_model() if hasattr(model, "get_base_model") else model
-        self._has_logits_to_keep = "logits_to_keep" in inspect.signature(base.forward).parameters
+        self.parameters = inspect.signature(base.forward).parameters
+        self._has_logits_to_keep = "logits_to_keep" in self.parameters
         self.attention: Callable[..., Tensor] | None = None
         self._embedded: dict[bytes, Tensor] = {}
 
@@ -92,9 +93,11 @@ class ModelRunner:
         text = self.model.get_input_embeddings()(tokens)
         return images[0].to(text.dtype).where(images[1], text)
 
-    def __call__(self, inputs: Tensor, positions: Tensor, logit_rows: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+    def __call__(
+        self, inputs: Tensor, positions: Tensor, logit_rows: Tensor, attend: Callable[..., Tensor], **arguments: Any
+    ) -> Tensor:
         """Returns the logits at `logit_rows`. During the pass, every layer calls `attend` in place of its attention."""
-        arguments: dict[str, Any] = {"inputs_embeds" if inputs.is_floating_point() else "input_ids": inputs[None]}
+        arguments["inputs_embeds" if inputs.is_floating_point() else "input_ids"] = inputs[None]
         if self._has_logits_to_keep:
             arguments["logits_to_keep"] = logit_rows
         self.attention = attend

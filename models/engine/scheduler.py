@@ -29,7 +29,7 @@ class StepLimits:
     # The keys that a step's tokens attend to, summed over the tokens.
     max_scores: int = 1 << 25
     # The scores of each head that block-sparse attention computes in one call. This bounds its working memory.
-    max_call_scores: int = 1 << 17
+    max_call_scores: int = 1 << 18
     # From this many running sequences, the next step is planned while the device runs this one, and nothing is drafted.
     plan_ahead_seqs: float = float("inf")
 

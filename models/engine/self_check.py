@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lm_eval_ext.models.engine.acceleration import Acceleration
 from lm_eval_ext.models.engine.core import Engine
-from lm_eval_ext.models.engine.inspect_model import UnsupportedModel
+from lm_eval_ext.models.engine.inspect_model import UnsupportedModel, check_far_positions
 from lm_eval_ext.models.engine.prompt import TokenPrompt
 from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 from lm_eval_ext.models.engine.static_layout import StaticLayout
@@ -25,7 +25,9 @@ def run(engine: Engine, tokens: list[int], max_length: int, tolerance: float | N
 
     If a card's acceleration is the cause, the engine goes on without that.
     """
-    layout, tolerance = engine.layout, tolerance or default_tolerance(engine)
+    with engine.precision():
+        check_far_positions(engine.runner, engine.device, engine.max_exact_length)
+    layout, tolerance = engine.layout, tolerance or default_tolerance(engine.model, engine.autocast)
     while True:
         error = _packing_error(engine, tokens, tolerance)
         if isinstance(layout, StaticLayout) and layout.acceleration != Acceleration():
@@ -52,12 +54,12 @@ def step_error(engine: Engine, tokens: list[int], rows: int, tolerance: float) -
     return _error(torch.cat([found[seq] for seq in compared]), expected, tolerance)
 
 
-def default_tolerance(engine: Engine) -> float:
+def default_tolerance(model: torch.nn.Module, autocast: torch.dtype | None) -> float:
     """Returns the relative error in logits that rounding explains, given the types of the weights."""
-    weights = list(engine.model.parameters())
+    weights = list(model.parameters())
     if any(it.element_size() == 1 or type(it.data) is not Tensor for it in weights):
         return 0.4  # Quantizing activations turns a difference in the last bit into a whole quantization step.
-    return 2e-3 if engine.autocast is None and all(it.element_size() >= 4 for it in weights) else 0.12
+    return 2e-3 if autocast is None and all(it.element_size() >= 4 for it in weights) else 0.12
 
 
 def _packing_error(engine: Engine, tokens: list[int], tolerance: float) -> float:

@@ -36,7 +36,9 @@ class StaticForward(torch.nn.Module):
         self, inputs: Tensor, positions: Tensor, slot_mapping: Tensor, logit_rows: Tensor, plans: block_sparse.Plans
     ) -> Tensor:
         attend = block_sparse.BlockSparseAttention(self.kv_cache, positions, plans, self.add_pairs)
-        return self.runner(inputs, positions, logit_rows, CachedAttention(self.kv_cache, slot_mapping, attend))
+        return self.runner(
+            inputs, positions, logit_rows, CachedAttention(self.kv_cache, positions, slot_mapping, attend)
+        )
 
 
 class StaticLayout:

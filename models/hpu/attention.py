@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lm_eval_ext.models.engine.attention.block_sparse import matmul_kernel
+from lm_eval_ext.models.engine.attention.block_sparse import Sums, matmul_kernel
 
 # A smaller tile is bound by fetching its keys, and vllm-gaudi uses plain matrix products for it too.
 MIN_FUSED_ROWS = 32
@@ -11,7 +11,7 @@ MIN_FUSED_ROWS = 32
 
 def fused_kernel(
     query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, softcap: float | None
-) -> tuple[Tensor, Tensor]:
+) -> Sums:
     """The `BlockKernel` of `FusedSDPA` in recompute mode, which has no soft cap and takes bfloat16.
 
     It calls the operator behind `FusedSDPA` as a training pass would, since only then does it return each query's
@@ -23,4 +23,5 @@ def fused_kernel(
     by_pair = [it.transpose(0, 1) for it in (query, keys, values)]
     results = torch.ops.hpu.sdpa_recomp_fwd(*by_pair, bias, 0.0, scale, False, True, "fp32", None, "right")
     output, top, inverse_sum = (it.transpose(0, 1) for it in results[:3])
-    return output, (top.float() - inverse_sum.float().log())[..., 0]
+    lse = (top.float() - inverse_sum.float().log())[..., 0]
+    return lse, torch.ones_like(lse), output

@@ -3,7 +3,7 @@
 import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
@@ -179,7 +179,7 @@ class VisionLM(EngineLM):
         self._check_reads_images()
         return tuple(map(self._image_hash, images)), sys.maxsize
 
-    def _hf_generate(self, batch: list[Arguments]) -> Iterable[GenerationResult]:
+    def _hf_generate(self, batch: list[Arguments]) -> list[GenerationResult]:
         """Runs requests with images one at a time. Those of a batch have the same images, which are encoded once."""
         if not (images := _images(batch[0])):
             return super()._hf_generate(batch)

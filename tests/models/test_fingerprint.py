@@ -25,7 +25,7 @@ def test_a_killed_run_resumes_from_the_requests_that_had_ended(tmp_path):
 
     def kill(module, inputs):
         calls.append(inputs)
-        if len(calls) == 6:  # Four passes at start-up, then the step that ends the one-token replies.
+        if len(calls) == 8:  # Six passes at start-up, then the step that ends the one-token replies.
             raise KeyboardInterrupt
 
     hook = model.model.embed_tokens.register_forward_pre_hook(kill)

@@ -25,6 +25,11 @@ SHAPES = {
     "phi": SIZES,
     "phi3": GROUPED,
     "mixtral": GROUPED | {"num_local_experts": 4},
+    "gpt_oss": GROUPED | {"head_dim": 16, "num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 7},
+    # With several experts, transformers 4.55 gives a token the routing weights of others, and fails the self-check.
+    "llama4_text": GROUPED
+    | {"head_dim": 16, "intermediate_size_mlp": 48, "num_local_experts": 1, "no_rope_layers": [1, 0]}
+    | {"attention_chunk_size": 16, "floor_scale": 20, "attn_scale": 0.5},
     "gpt2": {"n_embd": 64, "n_layer": 2, "n_head": 4},
 }
 

@@ -75,7 +75,7 @@ def _check_buckets(lm: GaudiHF) -> Finding:
     engine, tokens = lm.ensure_engine(), lm.tok_encode(self_check.TEXT)
     assert engine
     longest = min(engine.limits.max_tokens, engine.max_exact_length, lm.max_length)
-    limit = lm.self_check_tolerance or self_check.default_tolerance(engine)
+    limit = lm.self_check_tolerance or self_check.default_tolerance(engine.model, engine.autocast)
     errors = {rows: self_check.step_error(engine, tokens, rows, limit) for rows in ROW_BUCKETS if rows <= longest}
     if wrong := [f"{rows} rows ({error:.1%})" for rows, error in errors.items() if not error <= limit]:
         return Finding("FAIL", f"Logits differ from the plain model's in steps of {', '.join(wrong)}.")

@@ -1,9 +1,10 @@
 """Block-sparse attention in torch, with fixed shapes. It runs on any device.
 
-Each pair of a tile of rows and a block of keys is attended to by itself, and a row's parts merge by their log-sum-exp.
+Each pair of a tile of rows and a block of keys is attended to by itself, and a row's parts merge as in a log-sum-exp.
 Tensors have their key heads first, and the query heads that share a key head count as more rows.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -17,13 +18,14 @@ from lm_eval_ext.models.engine.model_runner import to_device
 
 # This is added to the scores that a row must not see. It is finite, because a row may see no key of a block.
 HIDDEN = -1e30
+LN_2 = math.log(2)
+# For each query: a reference score, the sum of the keys' weights relative to it, and the weighted sum of their values.
+Sums = tuple[Tensor, Tensor, Tensor]
 # Takes queries `[heads, pairs, queries, width]`, keys and values `[heads, pairs, keys, width]`, an additive mask
-# `[pairs, rows, keys]`, the scale and the soft cap. Returns the output and the log-sum-exp of each query's scores.
-BlockKernel = Callable[[Tensor, Tensor, Tensor, Tensor, float, float | None], tuple[Tensor, Tensor]]
+# `[pairs, rows, keys]`, the scale and the soft cap. Returns the `Sums` over each pair's keys.
+BlockKernel = Callable[[Tensor, Tensor, Tensor, Tensor, float, float | None], Sums]
 # For each of the KV cache's `reaches`, the batches of pairs, as tensors.
 Plans = Sequence[Sequence[tuple[Tensor, Tensor]]]
-# For each query: the greatest log-sum-exp of its parts so far, the sum of their weights, and their weighted sum.
-Sums = tuple[Tensor, Tensor, Tensor]
 
 
 def padded_rows(rows: int) -> int:
@@ -47,14 +49,16 @@ def plan(kv_cache: KVCache, tree: PrefixTree, max_scores: int) -> Plans:
 
 def matmul_kernel(
     query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, softcap: float | None
-) -> tuple[Tensor, Tensor]:
+) -> Sums:
     """The `BlockKernel` of plain matrix products. Scores are in float32, as they are in fused kernels."""
     scores = _float32_product(query, keys.mT)
     if softcap:
         scores, scale = scores.mul_(scale / softcap).tanh_(), softcap
-    scores = torch.add(mask[:, :, None], scores.unflatten(2, (mask.shape[1], -1)), alpha=scale).flatten(2, 3)
-    weights = scores.softmax(-1)
-    return weights.to(values.dtype) @ values, scores.amax(-1) - weights.amax(-1).log()
+    # The scores are turned into powers of two, which are quicker to raise.
+    scores = torch.add(mask[:, :, None], scores.unflatten(2, (mask.shape[1], -1)), alpha=scale / LN_2).flatten(2, 3)
+    top = scores.amax(-1, keepdim=True)
+    weights = scores.sub_(top).exp2_()
+    return top[..., 0] * LN_2, weights.sum(-1), weights.to(values.dtype) @ values
 
 
 def _float32_product(left: Tensor, right: Tensor) -> Tensor:
@@ -82,12 +86,13 @@ def add_pairs(
     shape = (heads, rows // mask.shape[1], mask.shape[1] * group)
     lines = lines * heads + torch.arange(heads, dtype=lines.dtype, device=lines.device)[:, None, None]
     keys, values = (torch.embedding(stored.view(len(stored) * heads, -1), lines) for stored in cache)
-    part, part_top = kernel(query.view(*shape, width).index_select(1, tiles), keys, values, mask, scale, softcap)
+    query = query.view(*shape, width).index_select(1, tiles)
+    part_top, part_total, part = kernel(query, keys, values, mask, scale, softcap)
 
     before, total, output = sums[0].view(shape), sums[1].view(shape), sums[2].view(*shape, -1)
     top = before.scatter_reduce(1, tiles[:, None].expand_as(part_top), part_top, "amax")
     rescale, weight = (before - top).exp(), (part_top - top.index_select(1, tiles)).exp().to(total.dtype)
-    total = (total * rescale).index_add_(1, tiles, weight)
+    total = (total * rescale).index_add_(1, tiles, part_total * weight)
     output = (output * rescale[..., None]).index_add_(1, tiles, part * weight[..., None])
     return top.view_as(sums[0]), total.view_as(sums[1]), output.view_as(sums[2])
 
@@ -124,6 +129,8 @@ class BlockSparseAttention:
             query.new_ones(query.shape[:3], dtype=dtype),
             query.new_zeros((*query.shape[:3], layer.value_width), dtype=dtype),
         )
+        if variant.sinks is not None:  # A sink is a first part, whose output is zero.
+            sums[0].copy_(variant.sinks.view(layer.heads, 1, -1))
         for batch in self._batches[variant.reach]:
             sums = self._add(sums, query, cache, batch, variant.scale, variant.softcap)
         output = sums[2][:, :rows] / sums[1][:, :rows, :, None]

@@ -73,17 +73,10 @@ def attend(kv_cache: KVCache, tree: PrefixTree, layer_index: int, query: Tensor)
     # Tiles are small enough that each thread gets several.
     tile = max(min(QUERIES_PER_TILE // group, -(-count * layer.heads // (3 * threads))), LANES // group, 1)
     tensors = (it.data_ptr() for it in (query, kv_cache.keys[layer_index], kv_cache.values[layer_index], output))
-    arrays = (it.ctypes.data for it in (next_task, tree.positions, tree.edges, tree.slots))
-    sizes = (
-        count,
-        len(tree.edges),
-        layer.heads,
-        group,
-        tile,
-        variant.reach.window,
-        variant.scale,
-        variant.softcap or 0,
-    )
+    first_visible = variant.reach.first_visible(tree.positions)
+    sinks = np.full(heads, -1e30, np.float32) if variant.sinks is None else variant.sinks.float().numpy()
+    arrays = (it.ctypes.data for it in (next_task, tree.positions, first_visible, sinks, tree.edges, tree.slots))
+    sizes = (count, len(tree.edges), layer.heads, group, tile, variant.scale, variant.softcap or 0)
     call = np.array((*tensors, *arrays, *sizes), tree_attention.ARGUMENTS)
     _in_parallel(compiled.address, call.ctypes.data, threads, 0)
     if not next_task[0]:  # Compiled code cannot raise. If no thread took a task, none could allocate its buffers.

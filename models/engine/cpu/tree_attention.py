@@ -27,7 +27,9 @@ from lm_eval_ext.models.engine.cpu.simd import (
     store_two,
 )
 
-_INTEGERS = "query keys values output next_task positions edges slots rows edge_count heads group tile window"
+_INTEGERS = (
+    "query keys values output next_task positions first_visible sinks edges slots rows edge_count heads group tile"
+)
 ARGUMENTS = np.dtype(
     [*((name, np.int64) for name in _INTEGERS.split()), ("scale", np.float64), ("softcap", np.float64)]
 )
@@ -45,6 +47,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
         query, output = array_at(call.query, word), array_at(call.output, word)
         cache_keys, cache_values = array_at(call.keys, stored_key), array_at(call.values, stored)
         positions, slots = array_at(call.positions, np.int64), array_at(call.slots, np.int64)
+        first_visible, sinks = array_at(call.first_visible, np.int64), array_at(call.sinks, np.float32)
         heads, group, tiles = call.heads, call.group, -(-call.rows // call.tile)
         # The lines of a tile's buffers are `pitch` apart. An odd number of vectors spreads them over the CPU's cache.
         pitch = (call.tile * group // LANES + 2 | 1) * LANES
@@ -56,7 +59,7 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
         )
         keys, values = _aligned(BLOCK * key_words, word), _aligned(BLOCK * value_words, word)
         scores, weights = _aligned((BLOCK + 1) * LANES, np.float32), _aligned(BLOCK * LANES, word)
-        lane_ids = _aligned(pitch, np.float32)
+        lane_ids, windows = _aligned(pitch, np.float32), _aligned(pitch, np.float32)
         for lane in range(pitch):
             lane_ids[lane] = lane
         while True:
@@ -68,13 +71,15 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
             for lane in range((high - low) * group):
                 line = ((low + lane // group) * heads + head) * group + lane % group
                 _copy(query, line * key_words, 1, queries, lane, pitch, key_words)
-                lane_positions[lane], maxima[lane], totals[lane] = positions[low + lane // group], -1e30, 0
+                row = low + lane // group
+                lane_positions[lane], windows[lane] = positions[row], positions[row] + 1 - first_visible[row]
+                maxima[lane], totals[lane] = sinks[head * group + lane % group] * LOG2_E, 1
             sums[:] = 0
             for edge in array_at(call.edges, EDGE)[: call.edge_count]:
                 first, last = max(edge.low, low), min(edge.high, high)
                 start, end = edge.end, 0
-                for position in positions[first:last]:
-                    start, end = min(start, position + 1 - call.window), max(end, position + 1)
+                for row in range(first, last):
+                    start, end = min(start, first_visible[row]), max(end, positions[row] + 1)
                 start, end, limit = max(start, edge.start), min(end, edge.end), splat((last - low) * group)
                 for block in range(start, end, BLOCK):
                     ahead, count = slots[edge.base + block : edge.base + end], min(BLOCK, end - block)
@@ -88,7 +93,8 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
                         # The last vector may include the lanes of rows that do not attend to this edge.
                         lane_id = load(lane_ids, lane)
                         distance = if_less(lane_id, limit, load(lane_positions, lane) - splat(block), splat(-1))
-                        rescale = _softmax(scores, count, distance, call, maxima[lane:], totals[lane:], weights)
+                        window = load(windows, lane)
+                        rescale = _softmax(scores, count, distance, window, call, maxima[lane:], totals[lane:], weights)
                         for column in range(0, value_width, 8):
                             found = _product(values[column:], 1, value_width, weights, LANES, (count - 1) // pack + 1)
                             for at in range(8):
@@ -109,10 +115,12 @@ def build(stored: Any, paired: bool, key_width: int, value_width: int) -> Callab
 
 
 @inline
-def _softmax(scores: Any, count: int, distance: Any, call: Any, maxima: Any, totals: Any, weights: Any) -> Any:
+def _softmax(
+    scores: Any, count: int, distance: Any, window: Any, call: Any, maxima: Any, totals: Any, weights: Any
+) -> Any:
     """Adds a block's scores to the running maxima and totals, and returns the factor that rescales earlier sums."""
     before = top = load(maxima, 0)
-    scale, window, hidden = splat(call.scale * LOG2_E), splat(call.window), splat(-np.inf)
+    scale, hidden = splat(call.scale * LOG2_E), splat(-np.inf)
     if call.softcap:
         scale, steep = splat(call.softcap * LOG2_E), splat(2 * LOG2_E * call.scale / call.softcap)
         for at in range(0, count * LANES, LANES):

@@ -1,6 +1,7 @@
 """What the engine cannot do exactly takes `hf`'s path."""
 
 import pytest
+import torch
 import transformers
 
 from lm_eval_ext.models.engine.attention import prefix_tree
@@ -24,7 +25,6 @@ def same_as_hf(model, **settings):
     [
         ("mamba", {"hidden_size": 16, "num_hidden_layers": 1}, "it has"),
         ("bloom", {"hidden_size": 16, "n_layer": 1, "n_head": 2}, "because"),
-        ("gpt_oss", GROUPED | {"head_dim": 8, "num_local_experts": 4}, "s_aux"),
         (
             "t5",
             {"auto": transformers.AutoModelForSeq2SeqLM, "d_model": 16, "d_ff": 16, "num_layers": 1}
@@ -45,6 +45,47 @@ def test_the_self_check_finds_a_layer_that_mixes_neighbouring_tokens(dtype, capl
     lm = engine_lm(model)
     assert score(lm, PAIRS) == score(reference_lm(model), PAIRS)
     assert "when requests are packed" in caplog.text
+
+
+def test_a_model_that_takes_far_positions_from_its_cache_falls_back(caplog):
+    def scale_far_tokens(module, args, kwargs):
+        cache = next((it for it in kwargs.values() if isinstance(it, transformers.Cache)), None)
+        is_far = cache is not None and cache.get_seq_length() > 1000
+        return args, kwargs | {"hidden_states": kwargs["hidden_states"] * (1.1 if is_far else 1)}
+
+    model = random_model()
+    model.model.layers[1].self_attn.register_forward_pre_hook(scale_far_tokens, with_kwargs=True)
+    assert not same_as_hf(model).use_engine and "position from its place" in caplog.text
+
+
+def batch_sizes(model, fails_above=64, **options):
+    """Returns the sizes of the batches in which a model that the engine refuses generates `hf`'s replies."""
+    lm, sizes, prompts = engine_lm(model, **options), [], [prompt + end for prompt in PROMPTS for end in "abcd"]
+    inner = lm._model_generate
+
+    def noted(context, **settings):
+        if len(context) > fails_above:
+            raise torch.cuda.OutOfMemoryError("out of memory")
+        sizes.append(len(context))
+        return inner(context, **settings)
+
+    lm._model_generate = noted
+    assert generate(lm, prompts, max_gen_toks=3) == generate(reference_lm(model), prompts, max_gen_toks=3)
+    return sizes
+
+
+def test_a_model_that_falls_back_gets_batches_that_fit_unless_the_user_sets_them():
+    model = random_model("bloom", hidden_size=16, n_layer=1, n_head=2)
+    assert batch_sizes(model) == [12]
+    assert batch_sizes(model, fails_above=5) == [3] * 4
+    assert batch_sizes(model, batch_size=6) == [6, 6]
+    assert batch_sizes(model, max_batch_size=1) == [1] * 12
+
+
+def test_a_model_whose_replies_change_with_padding_is_not_batched():
+    model = random_model()
+    model.model.layers[0].mlp.register_forward_hook(lambda module, inputs, output: output.cumsum(1))
+    assert batch_sizes(model) == [1] * 12
 
 
 def test_beam_search_falls_back_request_by_request():

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lm_eval_ext.models.engine import cuda, self_check
@@ -104,3 +105,19 @@ def test_captured_decode_steps_are_replayed_on_each_steps_own_inputs(monkeypatch
     lm = accelerated(model, Acceleration(capture=cuda.CapturedSteps))
     assert generate(lm, PROMPTS) == generate(reference_lm(model), PROMPTS)
     assert RecordedGraph.replays - before > 4
+
+
+def test_a_step_reads_from_the_device_once_and_reads_no_logits():
+    reads = []
+
+    class Reads(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function.__name__ in ("cpu", "item", "tolist", "__bool__", "__int__") and args[0].is_floating_point():
+                reads.append(args[0].numel())
+            return function(*args, **kwargs or {})
+
+    lm = engine_lm(random_model(), layout="static")
+    lm.ensure_engine()
+    with Reads():
+        generate(lm, PROMPTS, temperature=1.0, top_p=0.9, repetition_penalty=1.1, grammar="start: /[a-z]{9}/")
+    assert len(reads) == lm.stats.steps and max(reads) < 257

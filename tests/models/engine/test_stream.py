@@ -61,3 +61,30 @@ def test_a_requests_own_seed_alone_decides_its_sample(model, route):
 
     first, second = sample(0, 1)
     assert sample(5, 1, 0, 0)[1:] == [second, first, first] and first != second
+
+
+def test_dialogues_that_outgrow_the_kv_cache_start_later_and_are_seldom_computed_again(model):
+    lm, settings = engine_lm(model, cache_tokens=1000, max_length=128), {"max_gen_toks": 4, "min_new_tokens": 4}
+    prompts, pending, lengths = [f"{number:02}"[::-1] * 12 for number in range(60)], [], []
+
+    def on_finish(index, result):
+        if len(history := prompts[index] + result.text) < 64:
+            pending.append(history + "then" * 2)
+        else:
+            lengths.append(len(history))
+
+    def more():
+        prompts.extend(added := [pending.pop() for _ in list(pending)])
+        return [(prompt, settings) for prompt in added]
+
+    lm.generate_stream([(prompt, settings) for prompt in prompts], on_finish, more)
+    assert len(lengths) == 60
+    assert lm.stats.computed_prompt_tokens + 3 * len(prompts) < 1.3 * sum(lengths)
+
+
+def test_a_callbacks_lack_of_memory_is_not_taken_for_the_engines(model):
+    def on_finish(index, result):
+        raise MemoryError
+
+    with pytest.raises(MemoryError):
+        engine_lm(model).generate_stream([("a", {"max_gen_toks": 2})], on_finish)

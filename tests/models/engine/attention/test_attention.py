@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from lm_eval_ext.models.engine import cpu, cuda
 from lm_eval_ext.models.engine.attention import block_plan, block_sparse, prefix_tree
-from lm_eval_ext.models.engine.attention.interface import NO_WINDOW, AttentionVariant, Reach
+from lm_eval_ext.models.engine.attention.interface import AttentionVariant, Reach
 from lm_eval_ext.models.engine.kv_cache import KVCache, LayerSpec
 from lm_eval_ext.models.engine.model_runner import pack
 from lm_eval_ext.models.engine.prompt import TokenPrompt
@@ -82,8 +82,12 @@ def alone(kv_cache, chunk, query):
     if cap := layer.variant.softcap:
         scores = (scores / cap).tanh() * cap
     distance = torch.arange(chunk.start, chunk.end)[:, None] - torch.arange(chunk.end)
-    scores[:, (distance < 0) | (distance >= layer.variant.reach.window)] = -torch.inf
-    return torch.einsum("hrl,lhw->rhw", scores.softmax(-1), values)
+    chunk_ids = torch.arange(chunk.end) // layer.variant.reach.chunk
+    is_other_chunk = chunk_ids[chunk.start :, None] != chunk_ids
+    scores[:, (distance < 0) | (distance >= layer.variant.reach.window) | is_other_chunk] = -torch.inf
+    sinks = torch.full((len(scores),), -torch.inf) if layer.variant.sinks is None else layer.variant.sinks
+    weights = torch.cat([scores, sinks[:, None, None].expand(-1, scores.shape[1], 1)], -1).softmax(-1)
+    return torch.einsum("hrl,lhw->rhw", weights[..., :-1], values)
 
 
 def expected(kv_cache, chunks, query):
@@ -98,14 +102,22 @@ def expected(kv_cache, chunks, query):
     chunks=steps(),
     heads=st.integers(1, 3),
     group=st.sampled_from([1, 2, 3, 7, 20]),
-    window=st.sampled_from([NO_WINDOW, 1, 5, 40]),
+    reach=st.sampled_from([Reach(), Reach(1), Reach(5), Reach(40), Reach(chunk=6), Reach(chunk=100)]),
+    has_sinks=st.booleans(),
     softcap=st.sampled_from([None, 2.0, 50.0]),
     padding=st.integers(0, 7),
     threads=st.integers(1, 3),
 )
-def test_each_row_attends_to_its_own_sequence(way, kind, chunks, heads, group, window, softcap, padding, threads):
+def test_each_row_attends_to_its_own_sequence(
+    way, kind, chunks, heads, group, reach, has_sinks, softcap, padding, threads
+):
     kv_cache, before = (
-        filled_cache(chunks, heads, kind, AttentionVariant(0.2, Reach(window), softcap)),
+        filled_cache(
+            chunks,
+            heads,
+            kind,
+            AttentionVariant(0.2, reach, softcap, torch.linspace(-3, 5, heads * group) if has_sinks else None),
+        ),
         torch.get_num_threads(),
     )
     torch.set_num_threads(threads)

@@ -59,15 +59,21 @@ def _blank_replies(record: TaskRecord) -> Iterator[str]:
 
 
 def _no_tool_calls(record: TaskRecord) -> Iterator[str]:
-    # Only the irrelevance tasks have `score_strict`, and there it is right to make no call.
-    if record.benchmark != "bfcl" or not record.verdicts or "score_strict" in record.verdicts[0].metrics:
-        return
-    if not any(_made_call(verdict, record.answers.get(verdict.unit)) for verdict in record.verdicts):
-        remedy = (
-            "Check that the chat template or the server supports tools, and that it parses this model's calls."
-            if record.signature.task.endswith("_fc")
-            else "If it was trained for native function calling, run the task whose name ends in _fc."
-        )
+    if record.benchmark == "bfcl":
+        # Only the irrelevance tasks have `score_strict`, and there it is right to make no call.
+        expected = any("score_strict" not in verdict.metrics for verdict in record.verdicts[:1])
+        called = any(_made_call(verdict, record.answers.get(verdict.unit)) for verdict in record.verdicts)
+    else:
+        # In `custom_tools`, a turn has `right_tool` if its log has a call, and `valid` if the model tried one.
+        expected = any("right_tool" in verdict.metrics for verdict in record.verdicts)
+        called = any(verdict.parsed and "valid" in verdict.metrics for verdict in record.verdicts)
+    if expected and not called:
+        if record.signature.task.endswith(("_fc", "custom_tools")):
+            remedy = "Check that the chat template or the server supports tools, and that it parses this model's calls."
+        elif record.benchmark == "bfcl":
+            remedy = "If it was trained for native function calling, run the task whose name ends in _fc."
+        else:
+            remedy = "If it was trained for native function calling, run custom_tools."
         yield f"The model never called a tool in a readable form, on {len(record.answers):,} items. {remedy}"
 
 

@@ -82,3 +82,22 @@ def test_a_released_run_is_diagnosed(shared):
         "4 of 4 replies were cut off at 24 tokens",
         "The model never called a tool in a readable form",
     ]
+
+
+@pytest.mark.parametrize(
+    ("metrics", "parsed", "degenerate"),
+    [
+        ({"right_tool": 0.0}, True, True),
+        ({"right_tool": 0.0, "valid": 0.0}, False, True),
+        ({"right_tool": 0.0, "valid": 0.0}, True, False),
+        ({"unwanted_call": 0.0}, True, False),
+    ],
+    ids=["prose", "malformed", "wrong call", "none expected"],
+)
+def test_no_call_on_a_users_own_logs(metrics, parsed, degenerate):
+    found = diagnose(
+        record({"custom_tools": [Verdict("1", 0.0, metrics=metrics, parsed=parsed)]}).tasks["custom_tools"]
+    )
+    assert ["never called a tool" in message and "supports tools" in message for message in found] == [
+        True
+    ] * degenerate

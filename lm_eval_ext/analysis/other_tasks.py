@@ -42,6 +42,8 @@ DATASET_AS_LOADED = "dataset as loaded"
 # These conditions vary with the machine, so they are ignored where both runs have sample logs. The `documents`
 # condition is compared instead.
 FALLBACK_CONDITIONS = ("dataset", "task hash")
+# A broken model's perplexity can pass this. It then counts as infinite, since its variance would be.
+LARGEST_VALUE = 1e100
 
 
 class LmEvalResults(msgspec.Struct):
@@ -124,7 +126,7 @@ def snapshot_other_tasks(run: Run, totals: Mapping[str, Measure]) -> Snapshot:
         conditions[name] = _conditions(results, name, size or lines, logged.hashes)
         for measure in _reported_measures(results, name, size or lines):
             measures[measure.key] = _with_items(results, measure, logged.metrics.get(measure.metric, {}))
-            if path and not measures[measure.key].ids:
+            if path and measure.value is not None and not measures[measure.key].ids:
                 notes.append(
                     f"{name}: the sample log does not add up to {measure.metric}, so its items are not paired."
                 )
@@ -153,8 +155,16 @@ def _size(results: LmEvalResults, task: str) -> int:
 
 
 def finite(value: Any) -> float | None:
-    """Returns the value as a float, or None if it is not a finite number."""
-    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
+    """Returns the value as a float, or None if it is not a finite number below `LARGEST_VALUE`."""
+    return float(value) if isinstance(value, int | float) and abs(value) < LARGEST_VALUE else None
+
+
+def read_number(value: Any) -> float | None:
+    """Returns a figure of a results file if it is finite. lm-eval writes times and NumPy's 32-bit floats as text."""
+    try:
+        return finite(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _reported_measures(results: LmEvalResults, name: str, size: int) -> Iterator[Measure]:
@@ -163,17 +173,20 @@ def _reported_measures(results: LmEvalResults, name: str, size: int) -> Iterator
         metric, comma, filter_name = key.partition(",")
         if not comma or metric.endswith("_stderr") or metric == "bypass":
             continue
-        value, stderr = finite(reported), finite(results.results[name].get(f"{metric}_stderr,{filter_name}"))
+        value, stderr = read_number(reported), read_number(results.results[name].get(f"{metric}_stderr,{filter_name}"))
         items = size or _implied_size(value, stderr)
-        # Among values between 0 and 1, only zeros and ones give a standard error this large.
-        binary = (
-            value is not None
-            and stderr is not None
-            and 0 <= value <= 1
-            and math.isclose(stderr * stderr * (items - 1), value * (1 - value), rel_tol=1e-3, abs_tol=1e-12)
-        )
         direction = _direction(results, name, metric)
-        yield Measure(name, key, value, stderr, items, higher_is_better=direction, fraction=binary)
+        mean_score = direction is True and _declared(results, name, metric).get("aggregation", "mean") == "mean"
+        fraction = value is not None and stderr is not None and _is_fraction(value, stderr, items, mean_score)
+        yield Measure(name, key, value, stderr, items, higher_is_better=direction, fraction=fraction)
+
+
+def _is_fraction(value: float, stderr: float, size: int, mean_score: bool) -> bool:
+    """Returns whether the figures fit right-or-wrong items, or for a mean score, any items between 0 and 1."""
+    # Among values between 0 and 1, zeros and ones have the largest variance.
+    variance, largest = stderr * stderr * (size - 1), value * (1 - value)
+    binary = math.isclose(variance, largest, rel_tol=1e-3, abs_tol=1e-12)
+    return 0 <= value <= 1 and (binary or (mean_score and 0 <= variance < largest))
 
 
 def _implied_size(value: float | None, stderr: float | None) -> int:

@@ -109,6 +109,12 @@ def runs(tmp_path_factory):
                     size = SIZE * (2 if name == "both" else 1)
                     row["acc_stderr,none"] = (row["acc,none"] * (1 - row["acc,none"]) / (size - 1)) ** 0.5
             tracker.save_results_aggregated(results, samples)
+            # The pack keeps keys out of results, but lm-eval alone saves them.
+            [path] = folder.rglob("results*")
+            saved = json.loads(path.read_text())
+            saved["config"]["model_args"] = f"model=loss{loss},api_key={KEY}"
+            saved["configs"]["filtered"]["generation_kwargs"]["api_key"] = KEY
+            path.write_text(json.dumps(saved))
             for name, lines in samples.items():
                 tracker.save_results_samples(name, lines)
             folders.append(next(folder.iterdir()))

@@ -148,3 +148,12 @@ def test_a_log_is_never_held_in_memory(tmp_path, minor):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < next(run.glob("*.jsonl")).stat().st_size / 5
+
+
+def test_figures_that_lm_eval_wrote_as_text_are_read(tmp_path):
+    run = write_old_run(tmp_path / "a", 6, 30)
+    before, path = read_snapshot(run), next(run.glob("results_*"))
+    results = json.loads(path.read_text())
+    results["results"]["sums"] = {key: str(value) for key, value in results["results"]["sums"].items()}
+    path.write_text(json.dumps(results))
+    assert read_snapshot(run) == before

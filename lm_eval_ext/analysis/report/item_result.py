@@ -36,6 +36,8 @@ class ItemTexts(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     turns: list[Turn] = []
     difference: Difference | None = None
+    # These are the gold calls and the model's calls of the failing turn that have no equal on the other side.
+    unmatched: tuple[list[str], list[str]] | None = None
     # Each function has its name and its description.
     functions: list[tuple[str, str]] = []
     options: list[str] = []

@@ -9,7 +9,7 @@ from typing import Any
 
 from lm_eval_ext.analysis.baseline import is_baseline
 from lm_eval_ext.analysis.measures import Measure, Snapshot
-from lm_eval_ext.analysis.other_tasks import finite, read_lm_eval_results
+from lm_eval_ext.analysis.other_tasks import read_lm_eval_results, read_number
 from lm_eval_ext.analysis.sample_logs import find_sample_log
 from lm_eval_ext.analysis.snapshot import take_snapshot
 from lm_eval_ext.errors import InputError
@@ -116,16 +116,8 @@ def _load(location: Path, name: str) -> LabelledRun:
         subtasks=results.group_subtasks,
         sizes=results.sizes,
         logged={task: run for task in snapshot.conditions if find_sample_log(run, task)},
-        wall_seconds=_seconds(run.results.get("total_evaluation_time_seconds")),
+        wall_seconds=read_number(run.results.get("total_evaluation_time_seconds")),
     )
-
-
-def _seconds(value: Any) -> float | None:
-    # lm-eval writes the time as a string.
-    try:
-        return finite(float(value))
-    except (TypeError, ValueError):
-        return None
 
 
 def _can_join(one: LabelledRun, other: LabelledRun) -> bool:

@@ -17,6 +17,7 @@ class LeaderboardRow:
     average_rank: float
     first_places: int
     # For each top-level group or task, this holds the run's score and its average rank over the direct members.
+    # A run has neither where it lacks the score, or had other questions than the rest.
     totals: list[tuple[float | None, float | None]]
 
 
@@ -25,7 +26,7 @@ def leaderboard(tree: ScoreTree) -> tuple[list[LeaderboardRow], int]:
     ranks = _ranks(tree, (name for name in tree.runs[0].snapshot.conditions if name in tree.measures))
     if len(tree.runs) < 2 or not ranks:
         return [], 0
-    roots = [(tree.values(tree.headline(root).key), _ranks(tree, tree.children[root])) for root in tree.roots]
+    roots = [(tree.comparable(tree.headline(root).key), _ranks(tree, tree.children[root])) for root in tree.roots]
     rows = [
         LeaderboardRow(
             run,

@@ -12,6 +12,7 @@ from lm_eval_ext.analysis.report.failures import error_type
 from lm_eval_ext.analysis.report.item_result import ItemKey, ItemResult, ItemTexts, as_text
 from lm_eval_ext.analysis.report.transcripts import LoggedItem, LoggedRequest
 from lm_eval_ext.analysis.report.unexplained import with_explanation
+from lm_eval_ext.analysis.report.unmatched_calls import unmatched_calls
 from lm_eval_ext.analysis.sample_logs import stream_rows
 from lm_eval_ext.api import Explanation, Verdict
 from lm_eval_ext.results.record import TaskRecord
@@ -56,6 +57,7 @@ def _entry(
 ) -> tuple[ItemKey, ItemResult]:
     explanation = with_text.explanation or Explanation()
     turns = explanation.turns
+    failing = turns[verdict.failed_turn or 0 :] if verdict.score < 1 else []
     reply = as_text(record.answers.get(verdict.unit, "")) if with_text.reply is None else with_text.reply
     # Turns say the same as the question, the gold and the reply, in a form that can be read and searched.
     texts = ItemTexts(
@@ -66,6 +68,7 @@ def _entry(
         reason=with_text.reason,
         turns=turns,
         difference=explanation.difference,
+        unmatched=unmatched_calls(failing[0], explanation.functions) if failing else None,
         functions=[describe_function(function) for function in explanation.functions],
         options=explanation.options,
         transcript=[message for request in requests for message in request.transcript()],

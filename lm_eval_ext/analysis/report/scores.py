@@ -1,5 +1,7 @@
 """Builds the rows of the table of scores."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,6 +14,7 @@ from lm_eval_ext.analysis.report.caveats import cost_per_item, limits, score_des
 from lm_eval_ext.analysis.report.comparisons import Change
 from lm_eval_ext.analysis.report.score_tree import ScoreTree
 from lm_eval_ext.analysis.significance import score_interval
+from lm_eval_ext.api import Verdict
 
 # A run is `close` if its difference from the best is within the noise.
 Standing = Literal["best", "close"]
@@ -95,11 +98,17 @@ def _cells(tree: ScoreTree, row: Measure) -> list[ScoreCell | None]:
                 [tree.changes.get((row.key, reference, index)) for reference in range(len(tree.runs))],
                 standings.get(index),
                 list(dict.fromkeys(marks)),
-                limits(run, tasks),
+                limits(run, tasks) + _unearned_weight(measure),
                 cost_per_item(run, tasks),
             )
         )
     return cells
+
+
+def _unearned_weight(measure: Measure) -> list[str]:
+    """Some groups count a task that did not run as 0, which puts their score below all of their tasks'."""
+    weight = sum(measure.members.values())
+    return [f"at most {weight:.3f}, as tasks not run count as 0"] if 0 < weight < 1 - ROUNDING else []
 
 
 def _standings(tree: ScoreTree, row: Measure) -> dict[int, Standing]:
@@ -127,13 +136,34 @@ def _mismatch(tree: ScoreTree, key: MeasureKey, reference: int, run: int) -> str
     return "other items"
 
 
-def other_metrics(tree: ScoreTree) -> list[tuple[str, str, list[float | None]]]:
+def other_metrics(tree: ScoreTree) -> list[tuple[str, str, list[ScoreCell | None]]]:
     """Returns the task, the metric and each run's value, for the pack's metrics other than `score`."""
-    rows: dict[MeasureKey, list[float | None]] = {}
+    rows: dict[MeasureKey, list[ScoreCell | None]] = {}
     for index, run in enumerate(tree.runs):
         for name in (*run.groups, *run.tasks):
-            for key, value in run.table.get(name, {}).items():
+            figures = _item_figures(run.tasks[name].verdicts) if name in run.tasks else {}
+            for key, reported in run.table.get(name, {}).items():
                 metric, comma, _ = key.partition(",")
                 if comma and metric != "score" and not metric.endswith("_stderr"):
-                    rows.setdefault((name, metric), [None] * len(tree.runs))[index] = finite(value)
-    return [(name, metric, values) for (name, metric), values in rows.items()]
+                    cells = rows.setdefault((name, metric), [None] * len(tree.runs))
+                    if (value := finite(reported)) is not None:
+                        stderr = finite(run.table[name].get(key.replace(",", "_stderr,", 1)))
+                        cells[index] = _other_cell(value, stderr, figures.get(metric, []))
+    return [(name, metric, cells) for (name, metric), cells in rows.items()]
+
+
+def _item_figures(verdicts: Sequence[Verdict]) -> dict[str, list[tuple[str, float]]]:
+    """Returns, for each named metric, the item and the value of each verdict that has it."""
+    figures = defaultdict(list)
+    for verdict in verdicts:
+        for metric, value in verdict.metrics.items():
+            figures[metric].append((verdict.unit, value))
+    return figures
+
+
+def _other_cell(value: float, stderr: float | None, figures: Sequence[tuple[str, float]]) -> ScoreCell:
+    """A metric such as `score[refund]` may rest on a few items, so its cell says on how many."""
+    if not (size := len({item for item, _ in figures})):
+        return ScoreCell(value, None)
+    interval = score_interval(value, stderr, size, fraction=all(0 <= each <= 1 for _, each in figures))
+    return ScoreCell(value, interval, limits=[f"{size:,} item{'s' * (size != 1)}"])

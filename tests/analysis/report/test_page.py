@@ -176,3 +176,13 @@ def test_all_text_has_enough_contrast_and_links_are_underlined(runs_with_markup,
     page = visit(report(*runs_with_markup, *others), color_scheme=scheme)
     assert page.evaluate(FAINT_TEXTS) == []
     assert page.evaluate("[...document.links].every(link => getComputedStyle(link).textDecorationLine === 'underline')")
+
+
+def test_a_gold_call_by_position_is_not_marked_against_its_equal_by_name(tmp_path, report, visit):
+    turns = [Turn("Go.", ["cd('docs')", "rm('a')"], [Step(calls=["cd(folder='docs')", "rm(name='b')"])])]
+    functions = [
+        {"name": name, "parameters": {"properties": {key: {}}}} for name, key in (("cd", "folder"), ("rm", "name"))
+    ]
+    verdict = Verdict("q", 0.0, failed_turn=0, explanation=Explanation(turns, functions=functions))
+    page = visit(report(write_run(tmp_path / "run", {"a": [verdict]}, logs=True)))
+    assert texts(page, ".differs") == ["rm('a')", "rm(name='b')"]

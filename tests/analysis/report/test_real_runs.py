@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 
 import pytest
@@ -206,3 +207,13 @@ def test_a_functions_description_keeps_every_rule_of_its_schema():
         "• x (true)",
         "additionalProperties false",
     ]
+
+
+def test_a_tools_score_has_its_interval_and_its_number_of_items(live_run, report, visit):
+    with loopback(lambda *_: (200, {"choices": [{"message": {"content": "Hm."}, "finish_reason": "stop"}]})) as url:
+        run = live_run("local-chat-completions", "custom_tools", model_args=served_at(url))
+    page = visit(report(run))
+    assert "never called a tool" in page.text_content("#diagnoses")
+    page.click("text=Other metrics")
+    rows = [row for row in page.locator("#scores details tr").all_inner_texts() if "score[" in row]
+    assert rows and all(re.search(r"\d\.\d{3} \d\.\d{3} to \d\.\d{3}\s+\d+ items?", row) for row in rows), rows

@@ -141,3 +141,11 @@ def test_a_score_says_what_limits_it_and_what_it_cost(tmp_path):
         "26 of 410 items",
         [],
     )
+
+
+def test_partial_groups_say_what_they_can_reach_and_do_not_stand_as_rivals(tmp_path):
+    both = write_run(tmp_path / "x", {"a": accuracy(5), "b": accuracy(5)}, {"all": {"a": 0.25, "b": 0.25}})
+    one = write_run(tmp_path / "y", {"a": accuracy(9)}, {"all": {"a": 0.25}})
+    found = tree(both, one)
+    assert [row.totals[0][0] for row in leaderboard(found)[0]] == [None, 0.25]
+    assert score_rows(found)[0].cells[1].limits == ["at most 0.250, as tasks not run count as 0"]

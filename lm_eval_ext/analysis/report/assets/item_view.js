@@ -45,15 +45,8 @@ function functionName(call) {
   return call.split("(")[0].replaceAll(".", "_");
 }
 
-/** Returns a form of a call in which the order and spacing of its arguments do not matter. */
-function callKey(call) {
-  return texts[call].replace(/\)$/, "").split(/(?:\(|,\s*)(?=\w+=)/).sort().join("\n");
-}
-
-/** Returns the calls to blame on one side of a failing turn, given the other side's calls and this side's differing value. */
-function differingCalls(calls, otherCalls, where, value) {
-  const otherKeys = new Set(otherCalls.map(callKey));
-  const unmatched = calls.filter((call) => !otherKeys.has(callKey(call)));
+/** Returns the calls to blame among one side's unmatched calls, given that side's differing value. */
+function differingCalls(unmatched, where, value) {
   const narrowed = (candidates, test) => (candidates.some(test) ? candidates.filter(test) : candidates);
   const named = narrowed(unmatched, (call) => functionName(texts[call]) === functionName(where));
   return narrowed(named, (call) => texts[call].includes(value));
@@ -78,11 +71,10 @@ function stepViews({ text, calls = [], results = [] }, showCall) {
 }
 
 /** Returns a turn's gold calls beside all that the model did in it. */
-function callsView(turn, failed, { difference, turns }) {
-  const [gold, made] = [turn.gold_calls ?? [], (turn.steps ?? []).flatMap((step) => step.calls ?? [])];
+function callsView(turn, failed, { difference, turns, unmatched }) {
+  const [gold, made] = (failed && unmatched) || [[], []];
   const [where, expected, actual] = ["where", "expected", "actual"].map((key) => texts[difference?.[key] ?? 0]);
-  const blamedGold = failed ? differingCalls(gold, made, where, expected) : [];
-  const blamedMade = failed ? differingCalls(made, gold, where, actual) : [];
+  const [blamedGold, blamedMade] = [differingCalls(gold, where, expected), differingCalls(made, where, actual)];
   const nothing = (text) => [element("div", "quiet", text)];
   const steps = turn.steps?.flatMap((step) => stepViews(step, (call) => callView(call, blamedMade, where)));
   const hasGold = turns.some((each) => each.gold_calls);

@@ -79,6 +79,8 @@ class Comparison:
     # Each of these names a run and its tasks, and says how they are degenerate.
     diagnoses: list[str] = field(default_factory=list)
     mode: Literal["gate", "models"] = "gate"
+    # These are the tasks that were compared. Any other finding is on a group.
+    tasks: list[str] = field(default_factory=list)
 
     @property
     def rows(self) -> list[Finding]:
@@ -87,8 +89,7 @@ class Comparison:
     @property
     def headline(self) -> Finding | None:
         """The finding that best sums up the run: the first on the whole run, or else that of the only task."""
-        compared = [finding for finding in self.findings if finding.method]
-        only_task = compared if len({finding.task for finding in compared}) == 1 else []
+        only_task = [finding for finding in self.findings if finding.method and [finding.task] == self.tasks]
         return next((f for f in [*self.whole_run, *only_task] if f.is_score), None)
 
     def with_status(self, *statuses: Status) -> list[Finding]:

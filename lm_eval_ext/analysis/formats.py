@@ -77,7 +77,8 @@ def _better_model(comparison: Comparison) -> str:
     if headline is None or not headline.interval:
         scores = [finding.status for finding in comparison.findings if finding.is_score]
         return (
-            f"Of {len(scores)} scores, A is better in {scores.count('A better')} and B in {scores.count('B better')}."
+            f"Of {len(scores)} score{'s' * (len(scores) != 1)}, "
+            f"A is better in {scores.count('A better')} and B in {scores.count('B better')}."
         )
     verdict = "Neither is clearly better" if headline.status == "unclear" else f"{headline.status[0]} is better"
     return (

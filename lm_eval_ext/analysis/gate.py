@@ -1,6 +1,6 @@
 """The regression gate, which decides whether a run's scores fell by more than chance and the tolerance allow."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from difflib import get_close_matches
 
 from lm_eval_ext.analysis import conditions
@@ -12,7 +12,7 @@ from lm_eval_ext.analysis.judging import apply_demands, judge, judge_by_toleranc
 from lm_eval_ext.analysis.measures import Measure, MeasureKey, Snapshot
 from lm_eval_ext.analysis.pairing import pair_all
 from lm_eval_ext.analysis.secondary_measures import GATED_BY_DEFAULT
-from lm_eval_ext.analysis.whole_run import TaskChange, pool_tasks
+from lm_eval_ext.analysis.whole_run import TaskChange, lone_measures, pool_tasks
 from lm_eval_ext.errors import InputError
 
 
@@ -28,7 +28,8 @@ def compare(before: Snapshot, after: Snapshot, config: GateConfig) -> Comparison
         or config.names_metric(old)
         or (old.key not in incomparable and _has_lost_replies(old, new_measures[old.key], before))
     }
-    pairings = pair_all(before.narrowed_to(rules), after)
+    lossless = _lossless_tasks(before, rules, incomparable, config)
+    pairings = pair_all(before.narrowed_to([*rules, *(old.key for old in lossless)]), after)
     findings, tested, task_changes = {}, [], []
     skipped: set[MeasureKey] = set()
     group_tolerances = _group_tolerances(before, rules)
@@ -54,8 +55,9 @@ def compare(before: Snapshot, after: Snapshot, config: GateConfig) -> Comparison
             judge_by_tolerance(finding)
     if all(finding.status == "skip" for finding in findings.values()):
         raise InputError("The config skips every task, so nothing would be compared.")
+    task_changes += [TaskChange(old, new_measures[old.key], config.rule(old).tolerance or 0) for old in lossless]
     whole_run = pool_tasks(task_changes, pairings)
-    judge(tested, whole_run, config.false_alarms)
+    judge(tested, whole_run, lone_measures(task_changes, pairings), config.false_alarms)
     for key, finding in findings.items():
         apply_demands(finding, rules[key])
     ordered = in_table_order(list(findings.values()))
@@ -67,12 +69,27 @@ def compare(before: Snapshot, after: Snapshot, config: GateConfig) -> Comparison
         _notes(before, after, ordered, reweighted),
         [pooled.finding for pooled in whole_run],
         describe_diagnoses({"The baseline": before.diagnoses, "The run": after.diagnoses}),
+        tasks=list(dict.fromkeys(f.task for f in ordered if f.method and f.task in before.conditions)),
     )
 
 
 def _has_lost_replies(old: Measure, new: Measure, before: Snapshot) -> bool:
     """Returns whether this is a task's count of lost replies that is not zero in both runs."""
     return old.metric in GATED_BY_DEFAULT and old.name in before.conditions and bool(old.value or new.value)
+
+
+def _lossless_tasks(
+    before: Snapshot, rules: Mapping[MeasureKey, GateRule], incomparable: Container[MeasureKey], config: GateConfig
+) -> list[Measure]:
+    """Returns the tasks' counts of lost replies that have no row, being zero, but belong in the whole run's share."""
+    gated = {metric for (_, metric), rule in rules.items() if metric in GATED_BY_DEFAULT and not rule.skip}
+    return [
+        old
+        for old in before.measures
+        if old.metric in gated
+        and old.name in before.conditions
+        and not (old.key in rules or old.key in incomparable or config.rule(old).skip)
+    ]
 
 
 def _group_tolerances(before: Snapshot, rules: Mapping[MeasureKey, GateRule]) -> dict[MeasureKey, float]:
@@ -110,7 +127,7 @@ def _checked_rule(measure: Measure, config: GateConfig) -> GateRule:
 
 def incomparable_reasons(before: Snapshot, after: Snapshot) -> dict[MeasureKey, str]:
     """Returns the reason for each measure of `before` that cannot be compared with `after`."""
-    new_measures, incomparable = after.by_key(), {}
+    old_measures, new_measures, incomparable = before.by_key(), after.by_key(), {}
     present = {measure.task for measure in after.measures}
     mismatches = {
         task: list(conditions.differences(settings, after.conditions.get(task, {})))
@@ -118,7 +135,10 @@ def incomparable_reasons(before: Snapshot, after: Snapshot) -> dict[MeasureKey, 
     }
     for old in before.measures:
         new = new_measures.get(old.key)
-        item_mismatch = conditions.describe_item_mismatch(old, new) if new else None
+        # The model's replies decide which items have a metric such as `valid`, so only the scored items must agree.
+        scored = (old.name, "score") if old.secondary else old.key
+        both = scored in old_measures and scored in new_measures
+        item_mismatch = conditions.describe_item_mismatch(old_measures[scored], new_measures[scored]) if both else None
         if old.task not in present:
             incomparable[old.key] = "The run lacks it. Run it, or skip it in the config."
         elif mismatch := ", ".join(mismatches.get(old.task, ())) or item_mismatch:
@@ -134,8 +154,8 @@ def incomparable_reasons(before: Snapshot, after: Snapshot) -> dict[MeasureKey, 
             incomparable[old.key] = "It has other members in the run. Run both alike, or renew the baseline."
         elif old.value is None or new.value is None:
             incomparable[old.key] = (
-                f"The {'baseline' if old.value is None else 'run'} has no finite value for it: it is infinite, NaN "
-                "or missing. Mend that run, or skip it in the config."
+                f"The {'baseline' if old.value is None else 'run'} has no finite value for it: it is infinite (or "
+                "beyond 1e100), NaN or not a number at all. Mend that run, or skip it in the config."
             )
     return incomparable
 

@@ -60,15 +60,29 @@ class GateConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def matching_patterns(self, measure: Measure) -> Iterator[str]:
         """Yields the patterns that match a measure, in the order of the file."""
-        metrics = ("", f"/{measure.metric.partition(',')[0]}", f"/{measure.metric}")
         for pattern in self.tasks:
-            names = [(measure.name if "::" in pattern else measure.task) + metric for metric in metrics]
-            if pattern in names or any(fnmatchcase(name, pattern) for name in names[: 3 if "/" in pattern else 1]):
+            if _matches(_row_name(pattern, measure), pattern) or _names_metric(pattern, measure):
                 yield pattern
 
 
+def _row_name(pattern: str, measure: Measure) -> str:
+    return measure.name if "::" in pattern else measure.task
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
+
+
 def _names_metric(pattern: str, measure: Measure) -> bool:
-    return "/" in pattern and fnmatchcase(measure.metric, pattern.rpartition("/")[2])
+    """Returns whether the pattern is `ROW/METRIC` for this measure. Either half may hold slashes of its own."""
+    metrics = (measure.metric, measure.metric.partition(",")[0])
+    halves = ((pattern[:position], pattern[position + 1 :]) for position, each in enumerate(pattern) if each == "/")
+    # Brackets are part of a metric's name, as in `score[refund]`, and so are no wildcard there.
+    return any(
+        _matches(_row_name(pattern, measure), row) and fnmatchcase(metric, wanted.replace("[", "[[]"))
+        for row, wanted in halves
+        for metric in metrics
+    )
 
 
 class _UniqueKeyLoader(yaml.BaseLoader):

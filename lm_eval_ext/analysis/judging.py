@@ -1,11 +1,12 @@
 """Gives the gate's findings their statuses, within one rate of false alarms for all of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from lm_eval_ext.analysis.findings import Finding, Tested
 from lm_eval_ext.analysis.gate_config import GateRule
 from lm_eval_ext.analysis.large_losses import is_large_loss
+from lm_eval_ext.analysis.measures import MeasureKey
 from lm_eval_ext.analysis.pairing import ROUNDING
 from lm_eval_ext.analysis.significance import holm, min_testable_size
 
@@ -16,15 +17,17 @@ WHOLE_RUN_SHARE = 0.2
 INCONCLUSIVE_SHARE = 0.2
 
 
-def judge(rows: Sequence[Tested], whole_run: Sequence[Tested], false_alarms: float) -> None:
-    """Sets the status of each finding."""
+def judge(
+    rows: Sequence[Tested], whole_run: Sequence[Tested], lone: Container[MeasureKey], false_alarms: float
+) -> None:
+    """Sets the status of each finding. The rows in `lone` stand for the whole run."""
     share = WHOLE_RUN_SHARE if whole_run else 0.0
-    only_task = len({tested.finding.task for tested in rows}) == 1
     for family, family_share in ((rows, 1 - share), (whole_run, share)):
         level = _test_family(family, false_alarms, family_share)
         for tested in family:
             finding = tested.finding
-            is_whole = family is whole_run or (only_task and finding.name == finding.task)
+            # A value near zero can halve by chance, so a relative loss must be more than stray flips, as a row's must.
+            is_whole = (family is whole_run and tested.fraction) or (finding.name, finding.metric) in lone
             chance = None if is_whole else false_alarms * INCONCLUSIVE_SHARE / len(rows)
             if finding.status != "fail" and _beyond_tolerance(finding) and is_large_loss(tested, chance):
                 finding.status = "inconclusive"

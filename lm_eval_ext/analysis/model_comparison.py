@@ -49,6 +49,7 @@ def compare_models(first: Snapshot, second: Snapshot) -> Comparison:
         if old.part is None and any(run[old.key].size != old.size for run in originals):
             topics["Scored on only the items that both runs have"].append(old.name)
     listed = {old.task for old, _ in pairs}
+    compared = list(dict.fromkeys(finding.task for finding in findings if finding.task in tasks))
     topics["Not compared, as the runs have no items in common, or other numbers of items and no sample logs"] = [
         task for task in tasks if task not in listed
     ]
@@ -58,7 +59,7 @@ def compare_models(first: Snapshot, second: Snapshot) -> Comparison:
     whole_run = pool_tasks(task_changes, pairings)
     # The whole run, or the only task, answers the main question, so it is not adjusted for the other rows.
     headline = whole_run or [
-        change for change in tested if len(listed) == 1 and change.finding.name in tasks and change.finding.is_score
+        change for change in tested if [change.finding.name] == compared and change.finding.is_score
     ]
     _name_winners(headline)
     _name_winners([change for change in tested if change not in headline])
@@ -73,6 +74,7 @@ def compare_models(first: Snapshot, second: Snapshot) -> Comparison:
         [pooled.finding for pooled in whole_run],
         describe_diagnoses({"A": first.diagnoses, "B": second.diagnoses}),
         mode="models",
+        tasks=compared,
     )
 
 

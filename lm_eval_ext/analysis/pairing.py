@@ -34,6 +34,11 @@ class Pairing:
     errors: np.ndarray
     flip_effect: float
 
+    def in_units_of(self, unit: float) -> "Pairing":
+        return replace(
+            self, changes=self.changes / unit, errors=self.errors / unit, flip_effect=self.flip_effect / unit
+        )
+
     def items_moving(self, sign: int) -> list[str]:
         """Returns the items that moved the score in the direction of `sign`, starting with those that moved it most."""
         order = np.argsort(-sign * self.changes, kind="stable")[: np.count_nonzero(sign * self.changes > 0)]
@@ -62,7 +67,8 @@ def significance_of(old: Measure, new: Measure, pairing: Pairing | None) -> Sign
     if pairing:
         significance = paired(new.value - old.value, pairing.changes, pairing.errors, pairing.flip_effect)
     elif old.stderr is not None and new.stderr is not None and old.size:
-        significance = unpaired((old.value, old.stderr), (new.value, new.stderr), old.size, fraction)
+        size = min(old.size, new.size or old.size)
+        significance = unpaired((old.value, old.stderr), (new.value, new.stderr), size, fraction)
     else:
         return None
     return (

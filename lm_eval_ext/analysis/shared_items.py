@@ -34,6 +34,9 @@ def on_shared_items(first: Snapshot, second: Snapshot) -> tuple[Snapshot, Snapsh
             }
             unchanged = same_weights(one, other) and one.size == other.size and shared == weights
             unchanged = unchanged and all(kept[1][name, one.metric] is others[name, one.metric] for name in shared)
+            # The shared members take over the others' weight. The sum is below 1 where a missing task counts as 0.
+            scale = sum(weights.values()) / (sum(shared.values()) or 1)
+            shared = {name: weight * scale for name, weight in shared.items()}
             sides = zip((one, other), kept, strict=True)
             pair = [one, other] if unchanged else [_with_members(m, shared, done) for m, done in sides if shared]
         elif one.ids and other.ids and one.ids != other.ids:
@@ -50,8 +53,7 @@ def on_shared_items(first: Snapshot, second: Snapshot) -> tuple[Snapshot, Snapsh
 
 
 def _with_members(total: Measure, weights: Mapping[str, float], measures: Mapping[MeasureKey, Measure]) -> Measure:
-    scale = sum(weights.values())
-    return weighted_sum(total.name, [(measures[name, total.metric], w / scale) for name, w in weights.items()])
+    return weighted_sum(total.name, [(measures[name, total.metric], weight) for name, weight in weights.items()])
 
 
 def _with_items(measure: Measure, ids: Container[str]) -> Measure:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from lm_eval_ext.api import Verdict
-from support.made_runs import command, findings, flipped, write_pair, write_run
+from support.made_runs import command, findings, flipped, scored, write_pair, write_run
 
 
 def test_two_families_are_compared_and_their_differences_named(tmp_path):
@@ -59,3 +59,9 @@ def test_a_task_that_one_run_lacks_is_noted(tmp_path):
 
 def test_the_gates_options_are_refused(tmp_path):
     assert command("compare", *write_pair(tmp_path, {"a": flipped(9)}), "--models", "--tolerance", 0).exit_code == 2
+
+
+def test_a_partial_group_keeps_its_scale_on_the_shared_items(tmp_path):
+    runs = [write_run(tmp_path / str(size), {"a": scored([1] * size)}, {"all": {"a": 0.25}}) for size in (10, 20)]
+    group = findings(*runs, "--models")[1]["all"]
+    assert (group["baseline"], group["run"]) == (0.25, 0.25)

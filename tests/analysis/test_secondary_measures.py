@@ -110,3 +110,15 @@ def test_every_figure_of_the_results_table_can_be_gated(shared, tmp_path, name):
             finding = found[task if metric == "score" else f"{task}/{metric}"]
             assert finding["baseline"] == pytest.approx(results["results"][task][f"{metric},none"])
             assert (status, finding["higher_is_better"]) == (0, direction)
+
+
+def test_a_metric_that_only_some_replies_have_is_gated_although_they_differ(tmp_path):
+    def run(name, tried, valid, size=SIZE):
+        metrics = [{"valid": float(n < valid)} if n < tried else {} for n in range(size)]
+        return write_run(tmp_path / name, {"a": [Verdict(str(n), 0.0, metrics=each) for n, each in enumerate(metrics)]})
+
+    old, config = run("old", 80, 76), "tasks: {a/valid: {}}"
+    assert gated(tmp_path, old, run("same", 70, 66), config)[0] == 0
+    status, found = gated(tmp_path, old, run("worse", 70, 30), config)
+    assert (status, found["a/valid"]["method"]) == (1, "standard errors")
+    assert gated(tmp_path, old, run("short", 70, 66, size=90), config)[1]["a/valid"]["status"] == "error"

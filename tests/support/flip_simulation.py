@@ -11,11 +11,19 @@ FLIP_RATE = 0.02
 SHAPES = [(50, 1000), (50, 20), (1, 100), (1, 10)]
 
 
-def snapshot(scores):
+def snapshot(scores, fraction=True):
     ids = [str(number) for number in range(scores.shape[1])]
     measures = [
         Measure(
-            f"task{n}", "score", row.mean(), None, len(ids), fraction=True, aggregation="mean", ids=ids, columns=[row]
+            f"task{n}",
+            "score",
+            row.mean(),
+            None,
+            len(ids),
+            fraction=fraction,
+            aggregation="mean",
+            ids=ids,
+            columns=[row],
         )
         for n, row in enumerate(scores.astype(float))
     ]

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from llguidance import LLMatcher, LLTokenizer
@@ -79,6 +80,13 @@ def test_an_api_that_repeats_the_log_scores_1_and_its_run_gates_one_that_does_no
     assert (row(wrong)["score"], row(wrong)["score[change_address]"]) == (13 / 14, 0)
     assert command("baseline", right, "--output", tmp_path / "baseline.json").exit_code == 0
     assert "0.9286" in command("compare", tmp_path / "baseline.json", wrong).output
+    page = (Path(__file__).parents[3] / "docs/custom_tools.md").read_text()
+    (tmp_path / "gate.yaml").write_text(page.partition("```yaml\n")[2].partition("```")[0])
+    gated = (
+        command("compare", tmp_path / "baseline.json", path, "--config", tmp_path / "gate.yaml")
+        for path in (right, wrong)
+    )
+    assert [done.exit_code for done in gated] == [0, 1]
     assert command("report", right, wrong, "--output", tmp_path / "report.html").exit_code == 0
 
 

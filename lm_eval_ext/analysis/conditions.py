@@ -17,6 +17,9 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator
             continue
         if name == DATASET_AS_LOADED or (name == "dataset" and old == after.get(DATASET_AS_LOADED)):
             continue
+        # Task files write one version as 1 or as 1.0.
+        if name == "version" and str(old).removesuffix(".0") == str(new).removesuffix(".0"):
+            continue
         if isinstance(old, dict) and isinstance(new, dict):
             pairs = [(f"{name}.{key}", old.get(key), new.get(key)) for key in dict.fromkeys([*old, *new])]
         else:

@@ -78,7 +78,7 @@ class LoggedValues:
 
 def read_lm_eval_results(run: Run) -> LmEvalResults:
     try:
-        results = msgspec.convert(run.results, LmEvalResults)
+        results = msgspec.convert(run.results, LmEvalResults, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{run.path} is not laid out as lm-eval's results are: {error}.") from error
     keys = [key for row in results.results.values() for key in row if key not in ("name", "alias", "sample_len")]

@@ -157,3 +157,13 @@ def test_figures_that_lm_eval_wrote_as_text_are_read(tmp_path):
     results["results"]["sums"] = {key: str(value) for key, value in results["results"]["sums"].items()}
     path.write_text(json.dumps(results))
     assert read_snapshot(run) == before
+
+
+@pytest.mark.parametrize(("version", "status"), [(1.0, 0), (1.1, 2)])
+def test_counts_and_versions_may_be_written_with_a_decimal_point(tmp_path, version, status):
+    runs = [write_old_run(tmp_path / name, 6, 30, logs=False) for name in "ab"]
+    for run, stated, size in zip(runs, (1, version), (40, 40.0), strict=True):
+        path = next(run.glob("results_*"))
+        written = {"versions": {"sums": stated}, "n-samples": {"sums": {"effective": size}}}
+        path.write_text(json.dumps(json.loads(path.read_text()) | written))
+    assert findings(*runs)[0] == status

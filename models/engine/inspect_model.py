@@ -37,7 +37,8 @@ def attention_layers(runner: ModelRunner, device: torch.device) -> list[LayerSpe
     _check_config(model, config)
     # transformers' sdpa attention ignores the soft cap on scores, and the engine must match `hf`'s results.
     applies_softcap = config._attn_implementation != "sdpa"
-    kinds, layers = getattr(config, "layer_types", None) or [], []
+    kinds = getattr(config, "layer_types", None) or []
+    layers: list[LayerSpec] = []
 
     def record_layer(query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
         # Some models build the usual causal mask themselves. A mask for each head holds more, such as a bias.

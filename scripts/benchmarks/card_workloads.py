@@ -73,8 +73,15 @@ def bfcl_multi_turn(share: float) -> list[Dialogue]:
     return dialogues
 
 
+def short(share: float) -> list[Dialogue]:
+    """Requests that share nothing, with 128 tokens in and 128 out, as in Intel's published figures."""
+    random = _Random()
+    return [[Turn(random.tokens(128), 128, 128)] for _ in range(round(1_500 * share))]
+
+
 WORKLOADS: dict[str, Callable[[float], list[Dialogue]]] = {
     "Shopping": shopping,
     "BFCL single-turn": bfcl_single_turn,
     "BFCL multi-turn": bfcl_multi_turn,
+    "128 in, 128 out": short,
 }

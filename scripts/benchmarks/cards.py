@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
     simulation = card_counts.Simulation(options.card_gib << 30)
     print(tabulate(simulation.count_waits().items(), ["Counted", "Llama 3.1 8B"], "github", disable_numparse=True))
     counts = [simulation.count_work(build(options.share)) for build in WORKLOADS.values()]
-    rows = [[name, *(count[name] for count in counts)] for name in counts[0]]
+    rows = [[name, *(count[name].replace("nan", "none") for count in counts)] for name in counts[0]]
     print(f"\n{tabulate(rows, ['Counted', *WORKLOADS], 'github', disable_numparse=True)}", flush=True)
 
     device = choose(options.device).type

@@ -1,6 +1,11 @@
 """The one progress bar of a run."""
 
+import sys
+
 from tqdm import tqdm
+
+# A log file keeps every redraw, so there the bar is drawn only this often.
+LOG_FILE_SECONDS = 10
 
 
 class ProgressBar(tqdm):
@@ -9,6 +14,8 @@ class ProgressBar(tqdm):
     def __init__(self, total: int, label: str, shown: bool = True) -> None:
         hidden = {} if shown else {"disable": True}  # Left unset, TQDM_DISABLE decides.
         super().__init__(total=total, desc=label, unit="item", smoothing=0, miniters=0, dynamic_ncols=True, **hidden)
+        if not sys.stderr.isatty():
+            self.mininterval = LOG_FILE_SECONDS
         self._replies = 0
 
     def add_reply(self) -> None:

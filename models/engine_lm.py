@@ -126,17 +126,20 @@ class EngineLM(HFLM):
     def _hf_group(self, arguments: Arguments) -> tuple[Hashable, int]:
         """Returns a key that is equal for requests that may share a batch on `hf`'s path, and that batch's size."""
         settings = dict(normalize_gen_kwargs(arguments[1], self.max_gen_toks))
-        # `generate` draws the samples of a batch from one generator, so a request with its own seed runs alone.
         is_seeded = settings.pop("seed", None) is not None and settings["do_sample"]
-        size = 1 if is_seeded else self._given_batch_size
+        key = repr([is_seeded, sorted(settings.items())])
+        # `generate` draws the samples of a batch from one generator, so a seeded request that needs it runs alone.
+        if is_seeded and not hf_generation.sampling_params(self, settings):
+            return key, 1
+        size = self._given_batch_size
         # `max_length` counts a batch's padding, so it would make a reply depend on its batch.
-        if not is_seeded and "max_length" not in settings and self._batches_automatically:
+        if "max_length" not in settings and self._batches_automatically:
             length = min(len(self.tok_encode(arguments[0])) + min(settings["max_gen_toks"], 512), self.max_length)
             size = min(hf_batch_size.batch_size(self.device, length), int(self.max_batch_size or 1 << 30))
-        return repr(sorted(settings.items())), size
+        return key, size
 
     def _hf_generate(self, batch: list[Arguments]) -> list[GenerationResult]:
-        return hf_generation.generate_from_text(self, [arguments[0] for arguments in batch], batch[0][1])
+        return hf_generation.generate_from_text(self, batch)
 
     def _hf_loglikelihood(self, requests: list[Instance]) -> list[Score]:
         return super().loglikelihood(requests)
@@ -281,7 +284,7 @@ class EngineLM(HFLM):
             self.vocabulary.check(grammar)
             processor = GrammarLogitsProcessor(self.vocabulary, grammar, len(context))
             settings |= {
-                "logits_processor": LogitsProcessorList([processor]),
+                "logits_processor": LogitsProcessorList([processor, *settings.get("logits_processor", ())]),
                 "eos_token_id": self.vocabulary.eos_token_ids,
             }
         # transformers would let a checkpoint's own limit override the request's.

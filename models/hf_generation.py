@@ -7,14 +7,19 @@ from typing import Any
 
 import torch
 from lm_eval.models.utils import handle_stop_sequences, normalize_gen_kwargs
+from transformers import LogitsProcessorList
 
 from lm_eval_ext.errors import InputError
+from lm_eval_ext.models.engine.decoding.config import DecodingConfig
 from lm_eval_ext.models.engine.decoding.grammar import GRAMMAR_KEYS
+from lm_eval_ext.models.engine.decoding.sampler import SamplingParams, SeededLogitsProcessor
 from lm_eval_ext.models.engine.decoding.stop_strings import StopStrings
 from lm_eval_ext.models.generation_result import GenerationResult, reply_text
 
 # lm-eval's arguments of one request: its context, its settings and perhaps its images.
 Arguments = tuple[Any, ...]
+# These settings are not passed to `generate` as they are.
+OWN_SETTINGS = ("until", "max_gen_toks", "max_length", "seed")
 
 
 class BatchQueue:
@@ -50,8 +55,16 @@ def check_token_limit(max_new_tokens: int, max_length: int) -> None:
         raise InputError(f"max_gen_toks is {max_new_tokens}. It must be above 0 and below max_length, {max_length}.")
 
 
-def generate_from_text(lm: Any, contexts: list[str], settings: Mapping[str, Any]) -> list[GenerationResult]:
+def sampling_params(lm: Any, settings: Mapping[str, Any]) -> SamplingParams | None:
+    """Returns normalized settings for the engine's sampler, or None if only `generate` can sample with them."""
+    known = {name: it for name, it in settings.items() if name not in (*OWN_SETTINGS, *GRAMMAR_KEYS)}
+    config = DecodingConfig.resolve(lm.model, known)
+    return None if config.unsupported or lm.backend != "causal" else config.params
+
+
+def generate_from_text(lm: Any, batch: list[Arguments]) -> list[GenerationResult]:
     """Returns the results of `lm`, an `EngineLM`, for one batch. As in `hf`, a long context loses its beginning."""
+    contexts, settings = [arguments[0] for arguments in batch], batch[0][1]
     options = normalize_gen_kwargs(dict(settings), lm.max_gen_toks)
     max_new_tokens, room = options["max_gen_toks"], lm.max_length
     if lm.backend == "causal":
@@ -59,18 +72,19 @@ def generate_from_text(lm: Any, contexts: list[str], settings: Mapping[str, Any]
         room -= max_new_tokens
     tokens, mask = lm.tok_batch_encode(contexts, left_truncate_len=room, truncation=lm.truncation)
     inputs = {"input_ids": tokens.to(lm.device), "attention_mask": mask.to(lm.device)}
-    return generate(lm, inputs, settings, settings.get("max_length", tokens.shape[1] + max_new_tokens))
+    return generate(lm, inputs, batch, settings.get("max_length", tokens.shape[1] + max_new_tokens))
 
 
-def generate(
-    lm: Any, inputs: Mapping[str, Any], settings: Mapping[str, Any], max_length: int
-) -> list[GenerationResult]:
+def generate(lm: Any, inputs: Mapping[str, Any], batch: list[Arguments], max_length: int) -> list[GenerationResult]:
     """Returns a result for each row of `inputs`. `max_length` is the greatest length of `generate`'s output."""
-    options = dict(normalize_gen_kwargs(dict(settings), lm.max_gen_toks))
+    options = dict(normalize_gen_kwargs(dict(batch[0][1]), lm.max_gen_toks))
     end = lm.tokenizer.decode(lm.eot_token_id, skip_special_tokens=False)
     stops = StopStrings(lm.tokenizer, handle_stop_sequences(options["until"], eos=end))
-    seed = options.get("seed")
-    options = {name: it for name, it in options.items() if name not in ("until", "max_gen_toks", "max_length", "seed")}
+    seed = options.get("seed") if options["do_sample"] else None
+    options = {name: it for name, it in options.items() if name not in OWN_SETTINGS}
+    if seed is not None and (params := sampling_params(lm, options)):
+        seeds = [arguments[1]["seed"] for arguments in batch]
+        options["logits_processor"] = LogitsProcessorList([SeededLogitsProcessor(params, seeds)])
     rest = dict(inputs)
     context = rest.pop("input_ids")
     with _seeded(seed, lm.device):

@@ -189,7 +189,7 @@ class VisionLM(EngineLM):
                 inputs, max_new_tokens = self._inputs(arguments[0], images), self._max_new_tokens(arguments)
                 self._check_length(length := inputs["input_ids"].shape[1], max_new_tokens)
                 max_length = (length if self.backend == "causal" else 1) + max_new_tokens
-                results += hf_generation.generate(self, inputs, arguments[1], max_length)
+                results += hf_generation.generate(self, inputs, [arguments], max_length)
         return results
 
     def _hf_loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:

@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
-import xxhash
 from torch import Tensor
 
 from lm_eval_ext.models.engine.decoding import sampler
@@ -65,7 +64,7 @@ class GenerationSequence(Sequence):
             yield TokenChoice(
                 first_row + ahead,
                 params or SamplingParams(),
-                self._draw(len(self.reply) + ahead) if self._config.hf_config.do_sample else None,
+                sampler.random_draw(self._seed, len(self.reply) + ahead) if self._config.hf_config.do_sample else None,
                 allowed,
                 _with_bits(self._seen.copy(), draft[:ahead]) if ahead and self._seen is not None else self._seen,
                 None if params else partial(self._process, np.concatenate([self.tokens[:length], draft[:ahead]])),
@@ -79,10 +78,6 @@ class GenerationSequence(Sequence):
         while not self.finished and len(self.tokens) == chunk.confirmed_end():
             token = chosen[len(self.tokens) - 1 - chunk.end]
             self._extend([token, *(self._matcher.advance(token) if self._matcher else ())])
-
-    def _draw(self, index: int) -> float:
-        """Returns the random number for the reply's token at `index`. It lies strictly between 0 and 1 in float32."""
-        return ((xxhash.xxh3_64_intdigest(f"{self._seed} {index}".encode()) >> 41) + 0.5) / 2**23
 
     def _process(self, tokens: np.ndarray, scores: Tensor) -> Tensor:
         return self._processors(to_device(tokens.astype(np.int64)[None], scores.device), scores)

@@ -1,10 +1,11 @@
 """Chooses a token for each row of a step's logits, on the device and for all rows at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
 from lm_eval_ext.models.engine.model_runner import to_device
@@ -40,6 +41,26 @@ class TokenChoice:
     allowed: np.ndarray | None = None
     seen: np.ndarray | None = None
     process: Callable[[Tensor], Tensor] | None = None
+
+
+def random_draw(seed: int, index: int) -> float:
+    """Returns the random number for a reply's token at `index`. It lies strictly between 0 and 1 in float32."""
+    return ((xxhash.xxh3_64_intdigest(f"{seed} {index}".encode()) >> 41) + 0.5) / 2**23
+
+
+class SeededLogitsProcessor:
+    """Samples each row of a batch in transformers' `generate` from its own seed, by leaving it only the drawn token."""
+
+    def __init__(self, params: SamplingParams, seeds: list[int]) -> None:
+        # `generate` applies the penalty before this processor, and the other settings after it, to no effect.
+        self._params, self._seeds, self._index = replace(params, repetition_penalty=1.0), seeds, 0
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        choices = [
+            TokenChoice(row, self._params, random_draw(seed, self._index)) for row, seed in enumerate(self._seeds)
+        ]
+        self._index += 1
+        return torch.full_like(scores, -torch.inf).scatter_(1, choose(scores, choices)[:, None], 0.0)
 
 
 def choose(logits: Tensor, choices: list[TokenChoice]) -> Tensor:

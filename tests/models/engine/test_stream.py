@@ -1,5 +1,7 @@
 """`generate_stream` reports each request as it ends, and takes further requests while it runs."""
 
+from unittest import mock
+
 import pytest
 import torch
 
@@ -61,6 +63,18 @@ def test_a_requests_own_seed_alone_decides_its_sample(model, route):
 
     first, second = sample(0, 1)
     assert sample(5, 1, 0, 0)[1:] == [second, first, first] and first != second
+
+
+@pytest.mark.parametrize("more", [{}, {"grammar": "start: /[a-f]{6}/"}, {"typical_p": 0.9}])
+def test_seeded_requests_share_a_batch_on_hfs_path_where_the_engines_sampler_serves_them(model, more):
+    settings = {"max_gen_toks": 9, "temperature": 1.5, "top_p": 0.9, "repetition_penalty": 1.3} | more
+    requests = [("a dog", settings | {"seed": seed}) for seed in (0, 1, 0)]
+    lm = engine_lm(model, **ROUTES["hf"])
+    with mock.patch.object(lm, "_model_generate", wraps=lm._model_generate) as calls:
+        texts = [result.text for result in stream(lm, requests)]
+    assert texts[0] == texts[2] != texts[1]
+    assert calls.call_count == (3 if "typical_p" in more else 1)
+    assert "typical_p" in more or texts == [result.text for result in stream(engine_lm(model), requests)]
 
 
 def test_dialogues_that_outgrow_the_kv_cache_start_later_and_are_seldom_computed_again(model):

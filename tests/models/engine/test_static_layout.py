@@ -8,6 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lm_eval_ext.cli.doctor import model as doctor
 from lm_eval_ext.models.engine import cuda, self_check
 from lm_eval_ext.models.engine.acceleration import Acceleration, compiler
 from lm_eval_ext.models.engine.attention import block_plan, block_sparse
@@ -121,3 +122,14 @@ def test_a_step_reads_from_the_device_once_and_reads_no_logits():
     with Reads():
         generate(lm, PROMPTS, temperature=1.0, top_p=0.9, repetition_penalty=1.1, grammar="start: /[a-z]{9}/")
     assert len(reads) == lm.stats.steps and max(reads) < 257
+
+
+@pytest.mark.parametrize(("broken_rows", "verdict"), [(None, "ok 7 sizes of step"), (48, "in steps of 48 rows")])
+def test_doctor_checks_each_size_of_step_and_prints_the_speed(wide_model, monkeypatch, broken_rows, verdict):
+    def attend(self, index, query, attend=block_sparse.BlockSparseAttention.__call__):
+        return attend(self, index, query) * (2 if len(query) == broken_rows else 1)
+
+    monkeypatch.setattr(block_sparse.BlockSparseAttention, "__call__", attend)
+    findings = doctor.check({"pretrained": wide_model, "layout": "static", "max_length": 128, "fp8": False})
+    report = "\n".join(f"{finding.level} {finding.text}" for finding in findings)
+    assert verdict in report and "tokens/s" in report

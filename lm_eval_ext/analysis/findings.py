@@ -15,7 +15,7 @@ EXIT_STATUSES: dict[Status, int] = {"error": 2, "fail": 1, "inconclusive": 3}
 
 
 @dataclass
-class Finding:
+class GateFinding:
     """The result for one measure. A difference is the run's value minus the baseline's.
 
     The names of the fields are keys in the output of `compare --json`.
@@ -59,7 +59,7 @@ class Finding:
 class Tested(NamedTuple):
     """A finding that has paired items or standard errors to judge it by."""
 
-    finding: Finding
+    finding: GateFinding
     significance: Significance
     # This is true if the metric lies between 0 and 1 in both runs.
     fraction: bool
@@ -72,10 +72,10 @@ class Comparison:
     baseline: str
     run: str
     false_alarms: float
-    findings: list[Finding]
+    findings: list[GateFinding]
     notes: list[str]
     # These findings pool the items of all tasks. A run of one task has none.
-    whole_run: list[Finding] = field(default_factory=list)
+    whole_run: list[GateFinding] = field(default_factory=list)
     # Each of these names a run and its tasks, and says how they are degenerate.
     diagnoses: list[str] = field(default_factory=list)
     mode: Literal["gate", "models"] = "gate"
@@ -83,38 +83,38 @@ class Comparison:
     tasks: list[str] = field(default_factory=list)
 
     @property
-    def rows(self) -> list[Finding]:
+    def rows(self) -> list[GateFinding]:
         return [*self.findings, *self.whole_run]
 
     @property
-    def headline(self) -> Finding | None:
+    def headline(self) -> GateFinding | None:
         """The finding that best sums up the run: the first on the whole run, or else that of the only task."""
         only_task = [finding for finding in self.findings if finding.method and [finding.task] == self.tasks]
         return next((f for f in [*self.whole_run, *only_task] if f.is_score), None)
 
-    def with_status(self, *statuses: Status) -> list[Finding]:
+    def with_status(self, *statuses: Status) -> list[GateFinding]:
         return [finding for finding in self.rows if finding.status in statuses]
 
     @property
     def exit_status(self) -> int:
         return next((code for status, code in EXIT_STATUSES.items() if self.with_status(status)), 0)
 
-    def by_task(self) -> dict[str, list[Finding]]:
+    def by_task(self) -> dict[str, list[GateFinding]]:
         tasks = defaultdict(list)
         for finding in self.rows:
             tasks[finding.task].append(finding)
         return dict(tasks)
 
 
-def start_finding(old: Measure, new: Measure | None) -> Finding:
+def start_finding(old: Measure, new: Measure | None) -> GateFinding:
     """Returns a finding with the two values, before anything is compared."""
     value = new.value if new else None
-    return Finding(
+    return GateFinding(
         old.task, old.name, old.metric, old.value, value, higher_is_better=old.higher_is_better, size=old.size
     )
 
 
-def measure_change(finding: Finding, old: Measure, new: Measure, pairing: Pairing | None) -> Tested | None:
+def measure_change(finding: GateFinding, old: Measure, new: Measure, pairing: Pairing | None) -> Tested | None:
     """Fills in a finding's difference, method, interval and changed items.
 
     The result is None where there are neither paired items nor standard errors.
@@ -131,7 +131,7 @@ def measure_change(finding: Finding, old: Measure, new: Measure, pairing: Pairin
     return Tested(finding, significance, old.fraction and new.fraction)
 
 
-def in_table_order(findings: list[Finding]) -> list[Finding]:
+def in_table_order(findings: list[GateFinding]) -> list[GateFinding]:
     """Returns the findings task by task, with each task's total above its parts."""
     positions = {task: position for position, task in enumerate(dict.fromkeys(f.task for f in findings))}
     return sorted(findings, key=lambda finding: (positions[finding.task], finding.name != finding.task))

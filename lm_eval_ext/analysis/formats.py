@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 from lm_eval_ext.analysis import whole_run
 from lm_eval_ext.analysis.display import format_number, join_truncated, metric_label, printable
-from lm_eval_ext.analysis.findings import EXIT_STATUSES, Comparison, Finding
+from lm_eval_ext.analysis.findings import EXIT_STATUSES, Comparison, GateFinding
 from lm_eval_ext.analysis.judging import TOO_FEW
 
 JSON_FORMAT = 1
@@ -57,13 +57,13 @@ def result_line(comparison: Comparison) -> str:
     )
 
 
-def _count(findings: Sequence[Finding], judged: int) -> str:
+def _count(findings: Sequence[GateFinding], judged: int) -> str:
     rows = sum(finding.task != whole_run.NAME for finding in findings)
     subjects = [f"{rows} of {judged} scores"] * bool(rows) + ["the run as a whole"] * (rows < len(findings))
     return " and ".join(subjects)
 
 
-def _reach(headline: Finding | None) -> str:
+def _reach(headline: GateFinding | None) -> str:
     """Returns a sentence that says what a passing run could have detected."""
     if headline is None or not headline.interval:
         return ""
@@ -87,7 +87,7 @@ def _better_model(comparison: Comparison) -> str:
     )
 
 
-def explain(finding: Finding) -> str:
+def explain(finding: GateFinding) -> str:
     """Returns a message that describes one finding without the table, for pytest and JUnit."""
     text = f"{_label(finding)}: {finding.reason or finding.status}"
     if finding.difference is not None:
@@ -96,22 +96,22 @@ def explain(finding: Finding) -> str:
     return printable(" ".join([text, *_changed_items(finding)]))
 
 
-def _label(finding: Finding) -> str:
+def _label(finding: GateFinding) -> str:
     return finding.name if finding.metric == "score" else f"{finding.name}/{finding.metric.removesuffix(',none')}"
 
 
-def _interval(finding: Finding) -> str:
+def _interval(finding: GateFinding) -> str:
     return " to ".join(format_number(end, "+") for end in finding.interval or ())
 
 
-def _changed_items(finding: Finding, limit: int = 10) -> list[str]:
+def _changed_items(finding: GateFinding, limit: int = 10) -> list[str]:
     """Returns a sentence that names the items that got worse and one for those that got better, if there are any."""
     # An id does not say which task its item belongs to, so the whole run names none.
     sides = (("Worse", finding.worse), ("Better", finding.better)) if finding.task != whole_run.NAME else ()
     return [f"{side} on: {join_truncated(items, limit)}." for side, items in sides if items]
 
 
-def _cells(finding: Finding, mode: str) -> list[str]:
+def _cells(finding: GateFinding, mode: str) -> list[str]:
     """Returns a finding's table cells, apart from its name and metric."""
     return [
         format_number(finding.baseline),
@@ -125,7 +125,7 @@ def _cells(finding: Finding, mode: str) -> list[str]:
     ]
 
 
-def _table(findings: Sequence[Finding], mode: str, markdown: bool = False) -> str:
+def _table(findings: Sequence[GateFinding], mode: str, markdown: bool = False) -> str:
     headers, rows = HEADERS[mode], []
     alignment = ("left", "left", *["right"] * (len(headers) - 3), "left")
     for finding in findings:
@@ -220,7 +220,7 @@ def as_markdown(comparison: Comparison) -> str:
         limit = min(limit - 1, limit * MAX_MARKDOWN // len(text)) or 1
 
 
-def _markdown_table(findings: Sequence[Finding], mode: str, limit: int, collapsed: bool = False) -> str:
+def _markdown_table(findings: Sequence[GateFinding], mode: str, limit: int, collapsed: bool = False) -> str:
     if not findings:
         return ""
     table = _table(findings[:limit], mode, markdown=True)

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from lm_eval_ext.analysis import conditions
 from lm_eval_ext.analysis.display import describe_diagnoses, list_topics
-from lm_eval_ext.analysis.findings import Comparison, Finding, in_table_order, measure_change, start_finding
+from lm_eval_ext.analysis.findings import Comparison, GateFinding, in_table_order, measure_change, start_finding
 from lm_eval_ext.analysis.gate_config import GateConfig, GateRule
 from lm_eval_ext.analysis.group_weights import same_weights, with_run_weights
 from lm_eval_ext.analysis.judging import apply_demands, judge, judge_by_tolerance
@@ -166,7 +166,7 @@ def _tasks_with_only_a_score(snapshot: Snapshot) -> list[str]:
     return [task for task in snapshot.conditions if (task, "score") in keys and (task, "unparsed") not in keys]
 
 
-def _notes(before: Snapshot, after: Snapshot, findings: list[Finding], reweighted: list[str]) -> list[str]:
+def _notes(before: Snapshot, after: Snapshot, findings: list[GateFinding], reweighted: list[str]) -> list[str]:
     """Returns notes on the tasks that were left out, reweighted, not paired, or compared with unchecked settings."""
     compared = dict.fromkeys(finding.task for finding in findings if finding.method)
     topics = {

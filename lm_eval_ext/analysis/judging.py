@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Sequence
 
-from lm_eval_ext.analysis.findings import Finding, Tested
+from lm_eval_ext.analysis.findings import GateFinding, Tested
 from lm_eval_ext.analysis.gate_config import GateRule
 from lm_eval_ext.analysis.large_losses import is_large_loss
 from lm_eval_ext.analysis.measures import MeasureKey
@@ -78,7 +78,7 @@ def _p_values(tested: Tested) -> tuple[float, float]:
     return (lower, higher) if tested.finding.higher_is_better else (higher, lower)
 
 
-def judge_by_tolerance(finding: Finding) -> None:
+def judge_by_tolerance(finding: GateFinding) -> None:
     """Sets the status of a finding that has neither paired items nor standard errors."""
     if _beyond_tolerance(finding) and finding.tolerance:
         finding.status, finding.reason = "fail", f"{_change(finding)}, beyond the tolerance of {finding.tolerance:g}."
@@ -90,7 +90,7 @@ def judge_by_tolerance(finding: Finding) -> None:
         )
 
 
-def apply_demands(finding: Finding, rule: GateRule) -> None:
+def apply_demands(finding: GateFinding, rule: GateRule) -> None:
     """Holds a finding to the rule's floor and ceiling, and to its demand for enough items."""
     if finding.difference is None or finding.run is None:
         return
@@ -102,15 +102,15 @@ def apply_demands(finding: Finding, rule: GateRule) -> None:
         finding.status, finding.reason = "inconclusive", _too_small_for_tolerance(finding)
 
 
-def _beyond_tolerance(finding: Finding) -> bool:
+def _beyond_tolerance(finding: GateFinding) -> bool:
     return finding.drop > finding.tolerance + ROUNDING
 
 
-def _change(finding: Finding) -> str:
+def _change(finding: GateFinding) -> str:
     return f"{'Changed' if finding.higher_is_better is None else 'Worse'} by {abs(finding.difference or 0):.4g}"
 
 
-def _too_small_for_tolerance(finding: Finding) -> str:
+def _too_small_for_tolerance(finding: GateFinding) -> str:
     return (
         f"Too small to detect a drop of {finding.tolerance:g}: "
         f"it has {finding.size:,} of about {finding.items_needed:,} items needed."

@@ -9,7 +9,7 @@ import pytest
 
 from lm_eval_ext.analysis.baseline import is_baseline, read_snapshot
 from lm_eval_ext.analysis.display import printable
-from lm_eval_ext.analysis.findings import EXIT_STATUSES, Finding
+from lm_eval_ext.analysis.findings import EXIT_STATUSES, GateFinding
 from lm_eval_ext.analysis.formats import explain
 from lm_eval_ext.analysis.gate import compare
 from lm_eval_ext.analysis.gate_config import read_gate_config
@@ -25,7 +25,7 @@ class TooSmall(UserWarning):
 class TaskTest(pytest.Item):
     """Fails if any finding on one task, one group or the whole run is a failure, an error or inconclusive."""
 
-    findings: list[Finding]
+    findings: list[GateFinding]
 
     def runtest(self) -> None:
         if bad := [finding for finding in self.findings if finding.status in EXIT_STATUSES]:

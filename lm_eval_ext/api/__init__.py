@@ -1,6 +1,7 @@
 """What the author of a benchmark imports. docs/adding-a-benchmark.md shows how the parts fit together."""
 
 from lm_eval_ext.api.benchmark import Benchmark
+from lm_eval_ext.api.concurrency import drive, together, wait_for
 from lm_eval_ext.api.conversation import (
     Batches,
     Conversation,
@@ -11,10 +12,7 @@ from lm_eval_ext.api.conversation import (
     Reply,
     ToolCall,
     ask,
-    drive,
-    together,
 )
-from lm_eval_ext.api.pause import wait_for
 from lm_eval_ext.api.question_answer import Doc, QuestionAnswerTask
 from lm_eval_ext.api.rating import JudgeOptions, Review, judge_prompt, rate
 from lm_eval_ext.api.shuffle import stratified_shuffle

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lm_eval_ext.api import Batches, Conversation, Prompt, Reply
-from lm_eval_ext.api.pause import Pause
+from lm_eval_ext.api.concurrency import Fork, Pause
 from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.runner.backends.request import Completion, Request
 from lm_eval_ext.runner.chat.formatter import ChatFormatter
@@ -49,8 +49,7 @@ class Driver:
 
     def start(self, conversation: Conversation[T], state: ConversationState, on_done: Callable[[T], None]) -> None:
         """Adds a conversation, also while `run` is going on. `on_done` gets its result."""
-        ask = partial(self._ask, state, count())
-        self._callbacks.append(partial(self._advance, conversation, ask, on_done, None))
+        self._start(conversation, state, state.seed, on_done)
 
     def start_all(
         self,
@@ -100,6 +99,17 @@ class Driver:
             else:
                 wait(self._paused, return_when=FIRST_COMPLETED)
 
+    def _start(
+        self, conversation: Conversation[T], state: ConversationState, seed: Any, on_done: Callable[[T], None]
+    ) -> None:
+        positions = count()
+
+        def send(each: Prompt | Conversation[Any], receive: Callable[[Any], None]) -> None:
+            """Asks for a prompt's reply, or starts one of the conversations of a `Fork`."""
+            (self._ask if isinstance(each, Prompt) else self._start)(each, state, [seed, next(positions)], receive)  # type: ignore[arg-type]
+
+        self._callbacks.append(partial(self._advance, conversation, send, on_done, None))
+
     def _run_callbacks(self) -> None:
         for future in [future for future in self._paused if future.done()]:
             self._callbacks += self._paused.pop(future)
@@ -122,6 +132,8 @@ class Driver:
         if isinstance(batch, Pause):
             self._paused.setdefault(batch.future, []).append(partial(self._advance, generator, send, on_done, []))
             return
+        if isinstance(batch, Fork):
+            batch = list(batch.conversations)
         answers: dict[int, Any] = {}
 
         def resume_if_complete() -> None:
@@ -137,10 +149,10 @@ class Driver:
         for index, each in enumerate(batch):
             send(each, partial(receive, index))
 
-    def _ask(self, state: ConversationState, positions: Any, prompt: Prompt, receive: Callable[[Reply], None]) -> None:
+    def _ask(self, prompt: Prompt, state: ConversationState, seed: Any, receive: Callable[[Reply], None]) -> None:
         """Starts the exchange that answers one prompt. It can take several requests, as when a model thinks first."""
         configured = prompt if isinstance(prompt, ConfiguredPrompt) else configure(prompt, GenerationConfig())
-        position, steps, reported_thinking = next(positions), count(), []
+        steps, reported_thinking = count(), []
 
         def send(request: Request, receive_completion: Callable[[Completion], None]) -> None:
             def on_completion(completion: Completion) -> None:
@@ -149,7 +161,7 @@ class Driver:
                 receive_completion(completion)
 
             if request.settings.get("do_sample"):
-                request = replace(request, seed=int(digest([state.seed, position, next(steps)]), 16) % 2**31)
+                request = replace(request, seed=int(digest([seed, next(steps)]), 16) % 2**31)
             self._submit(request, state, on_completion)
 
         def on_reply(reply: Reply) -> None:

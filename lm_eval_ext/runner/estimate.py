@@ -11,7 +11,7 @@ from lm_eval.api.model import LM
 from lm_eval_ext.catalog import TaskDefinition
 from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.customisation import Customiser
-from lm_eval_ext.runner.progress import ProgressBar
+from lm_eval_ext.runner.progress import ItemProgress
 from lm_eval_ext.runner.selected_task import SelectedTask
 from lm_eval_ext.runner.task_run import TaskRun
 
@@ -76,7 +76,7 @@ def estimate_task(definition: TaskDefinition, tokenizer: Any, arguments: Mapping
     unused = {"samples": None, "system_instruction": None, "log_samples": False, "write_out": False}
     task_run = TaskRun(selected, client, {**unused, "fewshot_as_multiturn": True, **arguments}, None, None)
     driver = client.driver()
-    with ProgressBar(len(task_run.items), definition.name, shown=False) as progress:
+    with ItemProgress(len(task_run.items), definition.name, shown=False) as progress:
         task_run.start(driver, progress, lambda answers: None)
         driver.run()
     estimate.items, estimate.has_follow_ups = len(task_run.items), task_run.has_follow_ups

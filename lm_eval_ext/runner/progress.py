@@ -8,7 +8,7 @@ from tqdm import tqdm
 LOG_FILE_SECONDS = 10
 
 
-class ProgressBar(tqdm):
+class ItemProgress(tqdm):
     """Counts finished items, and estimates the time that is left from the mean rate of this run."""
 
     def __init__(self, total: int, label: str, shown: bool = True) -> None:

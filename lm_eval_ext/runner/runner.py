@@ -10,7 +10,7 @@ from lm_eval_ext.results.task_result import TaskResult
 from lm_eval_ext.runner import rescue
 from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.journal import RunJournal
-from lm_eval_ext.runner.progress import ProgressBar
+from lm_eval_ext.runner.progress import ItemProgress
 from lm_eval_ext.runner.selected_task import SelectedTask, leave_out
 from lm_eval_ext.runner.task_run import TaskRun
 
@@ -60,7 +60,7 @@ class Runner:
         """Adds each task's answers as soon as it has them all."""
         # Tasks run side by side, except for those that can hold only a few conversations open, which take turns.
         shared = [each for each in self.task_runs if each.task.max_open_conversations is None]
-        with ProgressBar(sum(len(each.items) for each in self.task_runs), "Answering") as progress:
+        with ItemProgress(sum(len(each.items) for each in self.task_runs), "Answering") as progress:
             for task_runs in (shared, *([each] for each in self.task_runs if each not in shared)):
                 driver = self.client.driver()
                 for task_run in task_runs:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lm_eval_ext.api import Answer, Conversation, Reply, RunContext
-from lm_eval_ext.api.pause import Pause
+from lm_eval_ext.api.concurrency import Fork, Pause
 from lm_eval_ext.api.task import DEFAULT_DATE
 from lm_eval_ext.catalog.task_definition import THINKING_TOKENS
 from lm_eval_ext.errors import InputError
@@ -22,7 +22,7 @@ from lm_eval_ext.runner.generation import ConfiguredPrompt, GenerationConfig, co
 from lm_eval_ext.runner.journal import Journal, RunJournal
 from lm_eval_ext.runner.judge.connection import check_judge
 from lm_eval_ext.runner.judge.review import review
-from lm_eval_ext.runner.progress import ProgressBar
+from lm_eval_ext.runner.progress import ItemProgress
 from lm_eval_ext.runner.redaction import redact
 from lm_eval_ext.runner.scoring import score_task, sign
 from lm_eval_ext.runner.selected_task import SelectedTask, choose_items
@@ -82,7 +82,7 @@ class TaskRun:
         # The conversations of `prepare` have the state under None.
         self._states: dict[str | None, ConversationState] = {}
 
-    def start(self, driver: Driver, progress: ProgressBar, on_done: Callable[[list[Answer]], None]) -> None:
+    def start(self, driver: Driver, progress: ItemProgress, on_done: Callable[[list[Answer]], None]) -> None:
         """Adds the task's conversations to the driver. `on_done` gets an answer for each item."""
         context = dataclasses.replace(self.context, remember=self._journal.remember) if self._journal else self.context
 
@@ -142,7 +142,7 @@ class TaskRun:
         work = [self.client.identity, self.name, str(signature), [item.id for item in self.items]]
         return journal.open(self.name, work, self.client.backend.verifies_weights)
 
-    def _relay(self, conversation: Conversation[T], item: Any, progress: ProgressBar) -> Conversation[T]:
+    def _relay(self, conversation: Conversation[T], item: Any, progress: ItemProgress) -> Conversation[T]:
         """Stands between a conversation and the model, to configure its prompts and to count and filter the replies.
 
         `item` is None for the conversations of `prepare`.
@@ -153,6 +153,9 @@ class TaskRun:
                 prompts = conversation.send(replies)
             except StopIteration as end:
                 return end.value
+            if isinstance(prompts, Fork):
+                replies = yield Fork(self._relay(each, item, progress) for each in prompts.conversations)
+                continue
             if isinstance(prompts, Pause):
                 replies = yield prompts
                 continue

@@ -8,14 +8,13 @@ import random
 import sys
 import tempfile
 import time
-from dataclasses import replace
+from collections import defaultdict
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from benchmarks.processes import print_table, timed
 from lm_eval_ext import catalog
-from lm_eval_ext.api import drive, together
 from lm_eval_ext.benchmarks.reform import BENCHMARK
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -75,15 +74,21 @@ def _model(options: argparse.Namespace, _: Path) -> None:
 def _answer(lm: Any, name: str, data_dir: str, items: int) -> tuple[float, list[Any]]:
     """Returns the seconds that the model takes for the task's first items, and its answer to each variant."""
     from lm_eval_ext.runner.client import ModelClient
+    from lm_eval_ext.runner.customisation import Customiser
+    from lm_eval_ext.runner.progress import ItemProgress
+    from lm_eval_ext.runner.selected_task import SelectedTask
+    from lm_eval_ext.runner.task_run import TaskRun
 
     definition = catalog.definition(name).with_options({"data_dir": data_dir})
-    task, client, limit = definition.load(), ModelClient(lm), definition.generation_kwargs["max_gen_toks"]
-    start = time.perf_counter()
-    conversations = (task.converse(item, client.formatter.context()) for item in task.items[:items])
-    answers = drive(
-        together(conversations, task.max_open_conversations),
-        lambda prompts: client.respond([replace(prompt, max_tokens=limit) for prompt in prompts]),
+    selected = SelectedTask(
+        definition, definition.load(), Customiser(definition.customisations), {}, 0, 1234, True, False
     )
+    client = ModelClient(lm)
+    task_run = TaskRun(selected, client, defaultdict(lambda: None, limit=items), None, None)
+    start = time.perf_counter()
+    answers: list[Any] = []
+    task_run.start(driver := client.driver(), ItemProgress(items, name, shown=False), answers.extend)
+    driver.run()
     return time.perf_counter() - start, [each for answer in answers for each in answer]
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lm_eval.api.registry import get_model
 from lm_eval.models.openai_completions import LocalCompletionsAPI
 
-from lm_eval_ext.api import Prompt, ask, wait_for
+from lm_eval_ext.api import Prompt, ask, together, wait_for
 from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.driver import ConversationState
 from support.loopback import serving
@@ -45,7 +45,8 @@ def test_every_conversation_gets_its_own_replies(shapes, max_open):
     assert all(len({prompt.partition("/")[0] for prompt, _ in wave}) <= (max_open or 8) for wave in lm.waves)
 
 
-def test_on_a_server_no_conversation_waits_for_another():
+@pytest.mark.parametrize("nested", [False, True])
+def test_on_a_server_no_conversation_waits_for_another(nested):
     last_turn_seen = threading.Event()
 
     def respond(handler):
@@ -57,7 +58,9 @@ def test_on_a_server_no_conversation_waits_for_another():
 
     with serving(respond) as address:
         client = ModelClient(LocalCompletionsAPI(address, model="m", tokenizer_backend=None, num_concurrent=2))
-        assert client.converse([turns("slow", 1), turns("fast", 5)]) == [["True"], ["True"] * 5]
+        both = [turns("slow", 1), turns("fast", 5)]
+        heard = client.converse([together(both)])[0] if nested else client.converse(both)
+    assert heard == [["True"], ["True"] * 5]
 
 
 def test_on_gaudi_hf_a_next_turn_joins_the_running_batch(tiny_model):

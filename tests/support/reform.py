@@ -20,10 +20,10 @@ def in_file_order(task):
     return sorted(task.items, key=lambda item: item.number)
 
 
-def answer_all(task, reply, items=None, max_open=None, context=RunContext()):  # noqa: B008
+def answer_all(task, reply, items=None, context=RunContext()):  # noqa: B008
     """Returns the answers that the function `reply` gives, which takes a prompt."""
     conversations = (task.converse(item, context) for item in items or task.items)
-    return drive(together(conversations, max_open), lambda prompts: [reply(prompt) for prompt in prompts])
+    return drive(together(conversations), lambda prompts: [reply(prompt) for prompt in prompts])
 
 
 def figures(scores):

@@ -9,8 +9,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from lm_eval_ext.benchmarks.custom_tools.options import Rule
-from lm_eval_ext.benchmarks.custom_tools.rules import Rules
-from lm_eval_ext.benchmarks.custom_tools.tools import Schema, Tool, member_schemas
+from lm_eval_ext.benchmarks.custom_tools.rules import ArgumentRules
+from lm_eval_ext.benchmarks.custom_tools.tools import LoggedTool, Schema, member_schemas
 
 # This stands for an argument that a call does not have.
 ABSENT: Any = object()
@@ -46,7 +46,7 @@ class _Place(NamedTuple):
 
 
 class ArgumentComparer:
-    def __init__(self, tool: Tool, rules: Rules) -> None:
+    def __init__(self, tool: LoggedTool, rules: ArgumentRules) -> None:
         self._tool, self._rules = tool, rules
 
     def mismatches(self, expected: dict[str, Any], actual: dict[str, Any]) -> list[Mismatch]:

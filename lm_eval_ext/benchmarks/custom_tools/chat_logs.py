@@ -13,7 +13,7 @@ from typing import Any
 
 from lm_eval_ext.api import Message, digest
 from lm_eval_ext.benchmarks.custom_tools.calls import MAX_CALLS, read_arguments, shown
-from lm_eval_ext.benchmarks.custom_tools.tools import Tool
+from lm_eval_ext.benchmarks.custom_tools.tools import LoggedTool
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.sources.records import Row, read_json_rows
 from lm_eval_ext.tool_calls.calls import MAX_DEPTH, Call, too_deep
@@ -51,7 +51,7 @@ class ChatLog:
     id: str
     line: int
     messages: Sequence[Message]
-    tools: Mapping[str, Tool]
+    tools: Mapping[str, LoggedTool]
     turns: Sequence[LoggedTurn]
 
 
@@ -81,24 +81,24 @@ class _ToolSets:
     """Reads each distinct tool and each distinct list of tools once, since most files repeat them on every line."""
 
     def __init__(self) -> None:
-        self._tools: dict[str, Tool] = {}
-        self._sets: dict[str, tuple[str, dict[str, Tool]]] = {}
+        self._tools: dict[str, LoggedTool] = {}
+        self._sets: dict[str, tuple[str, dict[str, LoggedTool]]] = {}
 
-    def read(self, listed: Sequence[Any]) -> tuple[str, dict[str, Tool]]:
+    def read(self, listed: Sequence[Any]) -> tuple[str, dict[str, LoggedTool]]:
         """Returns a digest of the tools, and the tools by name."""
         text = shown(listed)
         if text not in self._sets:
             if too_deep(listed):
                 raise ValueError(f"'tools' is nested more than {MAX_DEPTH} levels deep.")
             _refuse_half_characters(text)
-            tools: dict[str, Tool] = {}
+            tools: dict[str, LoggedTool] = {}
             for tool in map(self._tool, listed):
                 if tools.setdefault(tool.name, tool) is not tool:
                     raise ValueError(f"two different tools are called '{tool.name}'. Keep one.")
             self._sets[text] = digest([tool.function for tool in tools.values()]), tools
         return self._sets[text]
 
-    def _tool(self, listed: Any) -> Tool:
+    def _tool(self, listed: Any) -> LoggedTool:
         fields = _fields(listed, "a tool")
         fields = _fields(fields.get("function", listed), "a tool")
         name, parameters = fields.get("name"), _decoded(fields.get("parameters", fields.get("inputschema", {})))
@@ -114,7 +114,7 @@ class _ToolSets:
         function |= {"strict": True} if fields.get("strict") else {}
         if (key := shown(function)) not in self._tools:
             try:
-                self._tools[key] = Tool(function)
+                self._tools[key] = LoggedTool(function)
             except ValueError as error:
                 raise ValueError(f"the parameters of '{name}' are no valid JSON Schema: {error}.") from None
         return self._tools[key]

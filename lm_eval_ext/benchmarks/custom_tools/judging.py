@@ -3,7 +3,7 @@
 from lm_eval_ext.api import Review, judge_prompt
 from lm_eval_ext.benchmarks.custom_tools.arguments import Mismatch
 from lm_eval_ext.benchmarks.custom_tools.calls import shown
-from lm_eval_ext.benchmarks.custom_tools.tools import Tool
+from lm_eval_ext.benchmarks.custom_tools.tools import LoggedTool
 
 TASK = """\
 Give the argument `{argument}` for a call of the tool `{tool}`, whose description is: {description}
@@ -16,7 +16,7 @@ The reference and the answer are two values for one argument of a tool. Judge wh
 ACCEPTED_FROM = 75
 
 
-def argument_prompt(tool: Tool, mismatch: Mismatch, user: str) -> str:
+def argument_prompt(tool: LoggedTool, mismatch: Mismatch, user: str) -> str:
     task = TASK.format(argument=mismatch.where, tool=tool.name, description=tool.function["description"], user=user)
     # A server can cut a reply inside a surrogate pair, which a local judge's tokenizer refuses.
     actual = shown(mismatch.actual).encode(errors="replace").decode()

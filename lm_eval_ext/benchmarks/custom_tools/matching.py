@@ -8,14 +8,14 @@ from typing import NamedTuple
 from lm_eval_ext.api import Difference
 from lm_eval_ext.benchmarks.custom_tools.arguments import ABSENT, ArgumentComparer, Mismatch
 from lm_eval_ext.benchmarks.custom_tools.calls import shown, shown_call
-from lm_eval_ext.benchmarks.custom_tools.rules import Rules
-from lm_eval_ext.benchmarks.custom_tools.tools import Tool
+from lm_eval_ext.benchmarks.custom_tools.rules import ArgumentRules
+from lm_eval_ext.benchmarks.custom_tools.tools import LoggedTool
 from lm_eval_ext.tool_calls.calls import Call
 
 NO_CALL = "no call"
 
 
-class Failure(NamedTuple):
+class CallMismatch(NamedTuple):
     error: str
     difference: Difference
 
@@ -23,7 +23,9 @@ class Failure(NamedTuple):
 class CallMatch:
     """The logged calls of one turn, compared with the model's."""
 
-    def __init__(self, logged: Sequence[Call], made: Sequence[Call], tools: Mapping[str, Tool], rules: Rules) -> None:
+    def __init__(
+        self, logged: Sequence[Call], made: Sequence[Call], tools: Mapping[str, LoggedTool], rules: ArgumentRules
+    ) -> None:
         self._logged, self._made = logged, made
         self._wanted, self._called = Counter(call.name for call in logged), Counter(call.name for call in made)
         # If the tools are right, this holds for each of them the mismatches of every pair of its calls.
@@ -48,7 +50,7 @@ class CallMatch:
                     if all(mismatch.for_judge for mismatch in pair):
                         yield from ((name, mismatch) for mismatch in pair)
 
-    def failure(self, accepted: Callable[[str, Mismatch], bool]) -> Failure | None:
+    def failure(self, accepted: Callable[[str, Mismatch], bool]) -> CallMismatch | None:
         """Returns the first thing that is wrong, or None. `accepted` says if the judge accepted a tool's argument."""
         if not self.right_tools:
             return self._wrong_tools()
@@ -57,16 +59,16 @@ class CallMatch:
                 return _wrong_argument(name, mismatch)
         return None
 
-    def _wrong_tools(self) -> Failure:
+    def _wrong_tools(self) -> CallMismatch:
         missing, extra = self._wanted - self._called, self._called - self._wanted
         error = "wrong_tool" if missing and extra else "missing_call" if missing else "extra_call"
         error = "no_call" if not self._made else "unwanted_call" if not self._logged else error
-        return Failure(error, Difference("calls", listed(self._logged), listed(self._made)))
+        return CallMismatch(error, Difference("calls", listed(self._logged), listed(self._made)))
 
 
-def _wrong_argument(tool: str, mismatch: Mismatch) -> Failure:
+def _wrong_argument(tool: str, mismatch: Mismatch) -> CallMismatch:
     expected, actual = ("left out" if value is ABSENT else shown(value) for value in mismatch[1:3])
-    return Failure(mismatch.error, Difference(f"{tool}({mismatch.where})", expected, actual))
+    return CallMismatch(mismatch.error, Difference(f"{tool}({mismatch.where})", expected, actual))
 
 
 def listed(calls: Sequence[Call]) -> str:

@@ -7,11 +7,11 @@ from typing import Any
 
 from lm_eval_ext.benchmarks.custom_tools.chat_logs import ChatLog
 from lm_eval_ext.benchmarks.custom_tools.options import Rule
-from lm_eval_ext.benchmarks.custom_tools.tools import Tool, member_schemas
+from lm_eval_ext.benchmarks.custom_tools.tools import LoggedTool, member_schemas
 from lm_eval_ext.errors import InputError
 
 
-class Rules:
+class ArgumentRules:
     """An argument's path is its tool and its keys, joined by dots. The elements of a list have the list's path."""
 
     def __init__(self, patterns: Mapping[str, Rule]) -> None:
@@ -46,7 +46,7 @@ def _matches(path: str, pattern: str) -> bool:
     return fnmatchcase(path, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
-def _paths(tool: Tool, path: str, value: Any, schemas: list[Any]) -> Iterator[str]:
+def _paths(tool: LoggedTool, path: str, value: Any, schemas: list[Any]) -> Iterator[str]:
     """Yields the paths inside a value, and those that the schemas of its objects declare."""
     if isinstance(value, list):
         applying = tool.applying(schemas, value)

@@ -29,7 +29,7 @@ from lm_eval_ext.benchmarks.custom_tools.arguments import Mismatch
 from lm_eval_ext.benchmarks.custom_tools.chat_logs import NO_RESULT, ChatLog, LoggedTurn, read_chat_logs
 from lm_eval_ext.benchmarks.custom_tools.matching import CallMatch
 from lm_eval_ext.benchmarks.custom_tools.options import ToolsOptions
-from lm_eval_ext.benchmarks.custom_tools.rules import Rules
+from lm_eval_ext.benchmarks.custom_tools.rules import ArgumentRules
 from lm_eval_ext.benchmarks.custom_tools.verdicts import labels, turn_verdict
 from lm_eval_ext.logs import log as logger
 from lm_eval_ext.metrics.breakdown import row_names
@@ -50,7 +50,7 @@ class ToolsTask(BenchmarkTask[ChatLog]):
         self._path = find_own_file(spec.name, spec.source, (".jsonl", ".json", ".ndjson"))
         logs, self.skipped = read_chat_logs(self._path)
         self.items = stratified_shuffle(logs)
-        self._rules, self._judged = Rules(options.arguments), "judge" in options.arguments.values()
+        self._rules, self._judged = ArgumentRules(options.arguments), "judge" in options.arguments.values()
         self._rules.refuse_unmatched(logs)
         self._grammars: dict[int, str] = {}
         self.judge = options.chosen_judge()

@@ -17,7 +17,7 @@ Schema: TypeAlias = Any
 PATTERN_SECONDS = 1
 
 
-class Tool:
+class LoggedTool:
     """One tool. Its constructor raises `ValueError` if its parameters are no usable JSON Schema."""
 
     def __init__(self, function: Mapping[str, Any]) -> None:

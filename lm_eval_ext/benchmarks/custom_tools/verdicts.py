@@ -8,9 +8,9 @@ from lm_eval_ext.benchmarks.custom_tools.answers import TurnAnswer
 from lm_eval_ext.benchmarks.custom_tools.arguments import Mismatch
 from lm_eval_ext.benchmarks.custom_tools.calls import shown_call
 from lm_eval_ext.benchmarks.custom_tools.chat_logs import ChatLog, LoggedTurn
-from lm_eval_ext.benchmarks.custom_tools.matching import NO_CALL, CallMatch, Failure, listed
+from lm_eval_ext.benchmarks.custom_tools.matching import NO_CALL, CallMatch, CallMismatch, listed
 from lm_eval_ext.benchmarks.custom_tools.prompts import RESULT
-from lm_eval_ext.benchmarks.custom_tools.rules import Rules
+from lm_eval_ext.benchmarks.custom_tools.rules import ArgumentRules
 from lm_eval_ext.tool_calls.calls import Call
 
 _FAULTS = {
@@ -30,7 +30,7 @@ def turn_verdict(
     log: ChatLog,
     index: int,
     answer: TurnAnswer,
-    rules: Rules,
+    rules: ArgumentRules,
     accepted: Callable[[LoggedTurn, str, Mismatch], bool],
     rows: Mapping[str, str],
 ) -> Verdict:
@@ -39,7 +39,7 @@ def turn_verdict(
     fault = None if made is not None else answer.fault or "malformed_call"
     match = CallMatch(turn.calls, made or [], log.tools, rules)
     if fault:
-        failure: Failure | None = Failure(fault, Difference("calls", listed(turn.calls), _FAULTS[fault]))
+        failure: CallMismatch | None = CallMismatch(fault, Difference("calls", listed(turn.calls), _FAULTS[fault]))
     else:
         failure = match.failure(partial(accepted, turn))
 
@@ -94,7 +94,7 @@ def _question(log: ChatLog, turn: LoggedTurn) -> str:
     return "\n\n".join([log.messages[turn.user_position]["content"], *results])
 
 
-def _reason(log: ChatLog, failure: Failure | None, violation: str | None) -> str | None:
+def _reason(log: ChatLog, failure: CallMismatch | None, violation: str | None) -> str | None:
     sentences = [f"Not valid: {violation}."] if violation else []
     if failure:
         found = failure.difference

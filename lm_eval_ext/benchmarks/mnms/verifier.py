@@ -19,7 +19,7 @@ from lm_eval_ext.sources.syntax import syntax_tree
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlanFault:
     # `rule` names a phrase of the wording, and `values` fill that phrase.
     rule: str
     values: tuple[Any, ...]
@@ -37,24 +37,24 @@ def verify(wording: PlanningWording, plan_format: PlanFormat, plan: Any) -> Stag
     return StageResult("verification", False, " ".join(messages), code)
 
 
-def faults(plan_format: PlanFormat, plan: Any) -> list[Fault]:
+def faults(plan_format: PlanFormat, plan: Any) -> list[PlanFault]:
     """Returns what is wrong with the plan. In the format `step`, the plan is one node."""
     try:
         return list({"json": _plan_faults, "code": _program_faults, "step": _node_faults}[plan_format](plan))
     except MALFORMED as error:
-        return [Fault("exception", (type(error), error))]
+        return [PlanFault("exception", (type(error), error))]
 
 
-def _message(wording: PlanningWording, fault: Fault) -> str:
+def _message(wording: PlanningWording, fault: PlanFault) -> str:
     if fault.rule != "bad_edge":
         return wording.say(fault.rule, *fault.values)
     writer, reader = fault.values
     return wording.say("bad_edge", reader, writer, wording.tools[writer].outputs, reader, wording.tools[reader].inputs)
 
 
-def _node_faults(node: Any) -> Iterator[Fault]:
+def _node_faults(node: Any) -> Iterator[PlanFault]:
     if not _known(node["name"]):
-        yield Fault("unknown_tool", (node["name"],))
+        yield PlanFault("unknown_tool", (node["name"],))
     else:
         yield from _argument_faults(node["name"], node["args"].keys())
 
@@ -63,25 +63,25 @@ def _known(name: Any) -> bool:
     return isinstance(name, str) and name in TOOLS
 
 
-def _argument_faults(tool: str, given: Collection[str | None]) -> Iterator[Fault]:
+def _argument_faults(tool: str, given: Collection[str | None]) -> Iterator[PlanFault]:
     wanted = TOOLS[tool].arguments
     if len(given) != len(wanted):
-        yield Fault("arg_count", (tool, len(wanted), len(given)), tool)
-    yield from (Fault("arg_missing", (name, tool), tool) for name in wanted if name not in given)
-    yield from (Fault("arg_extra", (name, tool), tool) for name in given if name not in wanted)
+        yield PlanFault("arg_count", (tool, len(wanted), len(given)), tool)
+    yield from (PlanFault("arg_missing", (name, tool), tool) for name in wanted if name not in given)
+    yield from (PlanFault("arg_extra", (name, tool), tool) for name in given if name not in wanted)
 
 
-def _edge_faults(writer: Any, reader: Any) -> Iterator[Fault]:
+def _edge_faults(writer: Any, reader: Any) -> Iterator[PlanFault]:
     if _known(writer) and _known(reader) and reader not in TOOLS[writer].feeds:
-        yield Fault("bad_edge", (writer, reader))
+        yield PlanFault("bad_edge", (writer, reader))
 
 
-def _key_faults(writer: str, key: Any, reader: str) -> Iterator[Fault]:
+def _key_faults(writer: str, key: Any, reader: str) -> Iterator[PlanFault]:
     if key not in list(TOOLS[writer].outputs):
-        yield Fault("bad_ref_key", (key, writer, list(TOOLS[writer].outputs)), reader)
+        yield PlanFault("bad_ref_key", (key, writer, list(TOOLS[writer].outputs)), reader)
 
 
-def _plan_faults(plan: Any) -> Iterator[Fault]:
+def _plan_faults(plan: Any) -> Iterator[PlanFault]:
     # Of two nodes with one id, only the later is checked.
     nodes = {node["id"]: {"name": node["name"], "args": node["args"]} for node in plan}
     # Only a value that starts with a reference makes an edge.
@@ -97,7 +97,7 @@ def _plan_faults(plan: Any) -> Iterator[Fault]:
         yield from _node_faults(node)
         for value in _texts(node) if _known(node["name"]) else ():
             if REFERENCE_START in value and not REFERENCE.search(value):
-                yield Fault("bad_ref_format", (value,), node["name"])
+                yield PlanFault("bad_ref_format", (value,), node["name"])
             for writer, key in REFERENCE.findall(value):
                 yield from _key_faults(nodes[int(writer)]["name"], key, node["name"])
     for writer, reader in edges:
@@ -108,7 +108,7 @@ def _texts(node: Any) -> Iterable[str]:
     return (value for _, value in node["args"].items() if isinstance(value, str))
 
 
-def _program_faults(program: str) -> Iterator[Fault]:
+def _program_faults(program: str) -> Iterator[PlanFault]:
     variables: dict[str, ast.expr] = {}
     # Of two calls of one tool, only one has its references checked.
     calls: dict[str, dict[str | None, ast.expr]] = {}
@@ -117,7 +117,7 @@ def _program_faults(program: str) -> Iterator[Fault]:
             variables |= {target.id: node.value for target in node.targets if isinstance(target, ast.Name)}
         elif isinstance(node, ast.Call):
             if (tool := _called(node)) is None or tool not in TOOLS:
-                yield Fault("unknown_tool", (tool,))
+                yield PlanFault("unknown_tool", (tool,))
             else:
                 calls[tool] = {keyword.arg: keyword.value for keyword in node.keywords}
                 yield from _argument_faults(tool, calls[tool])
@@ -133,7 +133,7 @@ def _program_faults(program: str) -> Iterator[Fault]:
             if key:
                 yield from _key_faults(writer, key, reader)
             else:
-                yield Fault("no_ref_key", (reader, list(TOOLS[writer].outputs)), reader)
+                yield PlanFault("no_ref_key", (reader, list(TOOLS[writer].outputs)), reader)
 
 
 def _called(call: ast.Call) -> str | None:

@@ -14,7 +14,7 @@ from lm_eval_ext.runner.client import ModelClient
 from lm_eval_ext.runner.journal import RunJournal
 from lm_eval_ext.runner.judge.connection import connect, guarded
 from lm_eval_ext.runner.judge.model import JudgeModel
-from lm_eval_ext.runner.progress import ProgressBar
+from lm_eval_ext.runner.progress import ItemProgress
 from lm_eval_ext.sources.digests import digest
 
 
@@ -51,12 +51,12 @@ def _reviewed(
     work = ["ratings", client.identity, digest(answers)]
     ratings = journal.open(f"The judge of {task.spec.name}", work, client.backend.verifies_weights)
 
-    def rated(item: Any, answer: Answer, progress: ProgressBar) -> Conversation[Answer]:
+    def rated(item: Any, answer: Answer, progress: ItemProgress) -> Conversation[Answer]:
         reviewed = yield from task.review(item, answer, context)
         progress.add_item(replayed=False)
         return reviewed
 
-    with ProgressBar(len(items), "Judging") as progress:
+    with ItemProgress(len(items), "Judging") as progress:
         return client.converse((rated(*pair, progress) for pair in zip(items, answers, strict=True)), ratings)
 
 

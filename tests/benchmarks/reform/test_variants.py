@@ -49,13 +49,13 @@ def knowing(task):
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(CHOICE), st.sampled_from(["", "_likelihood"]), OPTIONS, st.integers(1, 3), st.randoms())
-def test_the_gold_stays_right_under_every_shuffle_copy_count_and_batch(name, suffix, options, max_open, random):
+@given(st.sampled_from(CHOICE), st.sampled_from(["", "_likelihood"]), OPTIONS, st.randoms())
+def test_the_gold_stays_right_under_every_shuffle_copy_count_and_choice_of_items(name, suffix, options, random):
     task = load_task(name + suffix, **options)
     answers = dict(zip((item.id for item in task.items), answer_all(task, knowing(task)), strict=True))
     items = random.sample(task.items, random.randint(1, len(task.items)))
 
-    again = answer_all(task, knowing(task), items, max_open)
+    again = answer_all(task, knowing(task), items)
 
     assert again == [answers[item.id] for item in items]
     verdicts = task.score(items, again, {}).verdicts

@@ -4,9 +4,8 @@ A conversation is a generator that yields a list of prompts and receives the lis
 model itself, so the runner can batch the requests of any number of conversations.
 """
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
@@ -109,37 +108,3 @@ def ask(prompt: Prompt) -> Conversation[Reply]:
     """Sends one prompt and returns its reply. Write it as `reply = yield from ask(prompt)`."""
     (reply,) = yield [prompt]
     return reply
-
-
-def together(conversations: Iterable[Batches[Out, In, T]], max_open: int | None = None) -> Batches[Out, In, list[T]]:
-    """Advances conversations side by side, at most `max_open` at once, and returns their results in order."""
-    waiting = enumerate(conversations)
-    live: dict[int, tuple[Batches[Out, In, T], Sequence[Out]]] = {}
-    results: dict[int, T] = {}
-
-    def advance(index: int, conversation: Batches[Out, In, T], replies: Sequence[In] | None) -> None:
-        try:
-            live[index] = conversation, next(conversation) if replies is None else conversation.send(replies)
-        except StopIteration as end:
-            live.pop(index, None)
-            results[index] = end.value
-
-    while True:
-        while (max_open is None or len(live) < max_open) and (entry := next(waiting, None)):
-            advance(*entry, None)
-        if not live:
-            return [results[index] for index in range(len(results))]
-        replies = iter((yield [prompt for _, prompts in live.values() for prompt in prompts]))
-        for index, (conversation, prompts) in list(live.items()):
-            advance(index, conversation, list(islice(replies, len(prompts))))
-
-
-def drive(conversation: Batches[Out, In, T], respond: Callable[[Sequence[Out]], Sequence[In]]) -> T:
-    """Runs a conversation to its end, with one call of `respond` for each batch, and returns its result."""
-    replies: Any = None
-    while True:
-        try:
-            prompts = conversation.send(replies)
-        except StopIteration as end:
-            return end.value
-        replies = respond(prompts)

@@ -9,6 +9,7 @@ from typing import Any
 from lm_eval.api.registry import get_model
 
 from lm_eval_ext import catalog
+from lm_eval_ext.api.conversation import UNKNOWN_CALL_FORMAT
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.plugin.task import PackTask
 from lm_eval_ext.runner.task_run import text_only_error
@@ -37,7 +38,11 @@ def refuse_unsuitable_model(model: Any, model_args: Mapping[str, Any], tasks: Se
         named = [task.task_name for task in tasks if "grammar" in task.definition.metadata.needs and not task.optional]
         if named:
             raise InputError(f"{named[0]} constrains its replies, which this model class cannot. Use gaudi_hf or vllm.")
-    if tools and isinstance(model, str) and (problem := _why_no_tools(model_args)):
+    problem = _why_no_tools(model_args) if tools and isinstance(model, str) else None
+    # A user who names the format of the calls does not need the template to show it.
+    if problem == UNKNOWN_CALL_FORMAT and any(task.definition.options.get("reply_format") for task in tasks):
+        return
+    if tools and problem:
         raise InputError(f"{tools} passes tools, and this model {problem}.{_other_forms(tools)}")
 
 

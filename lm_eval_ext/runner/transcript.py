@@ -17,8 +17,9 @@ class Transcript:
 
     def add(self, prompt: ConfiguredPrompt, reply: Reply, filtered_text: str) -> None:
         logprobs = [likelihood.logprob for likelihood in reply.likelihoods]
-        self.replies.append(logprobs or reply.text)
-        self.filtered_replies.append(logprobs or filtered_text)
+        calls = " ".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
+        self.replies.append(logprobs or (reply.raw_text if calls else "") or reply.text or calls)
+        self.filtered_replies.append(logprobs or filtered_text or calls)
         if self.exchanges and isinstance(prompt.content, list):
             earlier = self.exchanges[-1][0].content
             # A later turn repeats the earlier ones, so keeping both would grow with the square of the turns.

@@ -55,7 +55,7 @@ class ChatFormatter:
     def exchange(self, prompt: ConfiguredPrompt) -> thinking.Exchange:
         """Yields the requests that one prompt needs, and returns its reply."""
         if prompt.constraint and not self.backend.supports_grammar:
-            raise InputError("This task constrains its replies, which only --model gaudi_hf can do.")
+            raise InputError("This task constrains its replies, which this model cannot. Use gaudi_hf or vllm.")
         request = Request(self.render(prompt), self.settings(prompt), prompt.tools, prompt.images)
         if prompt.continuations:
             scored = yield [replace(request, settings={}, continuation=text) for text in prompt.continuations]

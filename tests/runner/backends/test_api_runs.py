@@ -25,10 +25,11 @@ def with_tools(answer):
         (said(None, "tool_calls"), 0),
         (said("", "MALFORMED_FUNCTION_CALL"), 0),
         (said(None, "function_call", function_call=CALL["function"]), 0),
+        (said(None, reasoning_content='Hm. <tool_call>{"name": "f"}</tool_call>'), 0),
         (said(None, "content_filter"), 0),
         (failed(500, "Failed to parse input."), 0),
     ],
-    ids=["abstention", "dropped", "malformed", "legacy", "filtered", "unparsed"],
+    ids=["abstention", "dropped", "malformed", "legacy", "in thinking", "filtered", "unparsed"],
 )
 def test_only_a_real_abstention_counts_as_one(evaluate, served, answer, score):
     backend, _ = served(with_tools(lambda _: answer))
@@ -57,3 +58,22 @@ def test_a_run_sends_no_needless_probe_and_records_what_was_dropped(evaluate, se
     backend, received = served(lambda sent: failed(400, "No 'temperature'.") if "temperature" in sent else said("[]"))
     model = evaluate(backend.lm, "bfcl_irrelevance", limit=1)["lm_eval_ext"]["model"]
     assert (model["dropped"], len(received)) == (["temperature"], 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "score"),
+    [
+        ('One moment. <tool_call>\n{"name": "NAME", "arguments": {"x": }\n</tool_call>', 0),
+        ("<function=NAME><parameter=x>1", 0),
+        ("<｜tool▁calls▁begin｜>NAME", 0),
+        ('```json\n{"type": "function", "name": "NAME", "parameters": {"x": 1}}\n```', 0),
+        ("[NAME(x=1)]", 0),
+        ("<think>A <tool_call> would not help.</think>No tool fits.", 1),
+        ("NAME(x) does not fit, and neither would NAME(x=1).", 1),
+        ('{"name": "Ada"}', 1),
+    ],
+)
+def test_a_call_that_the_server_leaves_in_the_text_is_no_abstention(evaluate, served, text, score):
+    backend, _ = served(with_tools(lambda sent: said(text.replace("NAME", sent["tools"][0]["function"]["name"]))))
+    row = evaluate(backend.lm, TASK, limit=1)["results"][TASK]
+    assert (row["score,none"], row["score_upstream,none"]) == (score, 1)

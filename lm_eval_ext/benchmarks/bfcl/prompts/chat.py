@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lm_eval_ext.api import Message, Prompt, Reply
+from lm_eval_ext.benchmarks.bfcl.checking.abstention import is_call_left_as_text
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.benchmarks.bfcl.decoding.as_written import saved_form
@@ -45,8 +46,13 @@ class CallProtocol:
         """Returns the calls to run for one reply of a dialogue."""
         return self.dialect.executable_calls(self.saved_reply(reply)[self.saved_keys[-1]])
 
-    def is_malformed(self, reply: Reply) -> bool:
+    def is_malformed(self, reply: Reply, tools: Sequence[Mapping[str, Any]]) -> bool:
         """Returns whether the model began a call that was lost or cannot be read."""
+        names = [tool["function"]["name"] for tool in tools]
+        # A server whose parser fails on a call returns it as the reply's text, or as thinking with no answer.
+        words = reply.text.strip() or reply.thinking
+        if names and not reply.tool_calls and is_call_left_as_text(words, names) and not self.calls(reply):
+            return True
         if self.passes_tools and not self.chat_api and self.dialect.reply_format != "template":
             # The user has named the format, so the parser's opinion counts only if that format finds no call either.
             return reply.malformed_call and not self.calls(reply)

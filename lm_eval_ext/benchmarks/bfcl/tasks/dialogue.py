@@ -89,7 +89,7 @@ class DialogueTask(BfclTask[Dialogue]):
                 step = protocol.saved_reply(reply) | {"tool_results": list(map(clipped, results))}
                 for key in keys:
                     answer[key][-1].append(step[key])
-                if protocol.is_malformed(reply):
+                if protocol.is_malformed(reply, chat.tools):
                     answer.setdefault("malformed", []).append(number)
                 chat.add(reply, calls, results)
                 if not calls:

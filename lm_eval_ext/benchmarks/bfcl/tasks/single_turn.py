@@ -1,7 +1,7 @@
 """The tasks of the 13 single-turn categories, and of v1's `simple`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -59,12 +59,13 @@ class SingleTurnTask(BfclTask[Question]):
 
     def converse(self, item: Question, context: RunContext) -> Conversation[Answer]:
         protocol: CallProtocol = context.prepared
-        return self.answer((yield from ask(self.prompt(item, protocol))), protocol)
+        prompt = self.prompt(item, protocol)
+        return self.answer((yield from ask(prompt)), protocol, prompt.tools)
 
-    def answer(self, reply: Reply, protocol: CallProtocol) -> Answer:
+    def answer(self, reply: Reply, protocol: CallProtocol, tools: Sequence[Mapping[str, Any]] = ()) -> Answer:
         if reply.missing:
             return {**protocol.saved_reply(reply), "missing": missing_cause(reply)}
-        return protocol.saved_reply(reply) | ({"malformed": [0]} if protocol.is_malformed(reply) else {})
+        return protocol.saved_reply(reply) | ({"malformed": [0]} if protocol.is_malformed(reply, tools) else {})
 
     def verdicts(self, item: Question, answer: Answer, dialect: Dialect) -> Iterator[Verdict]:
         yield self.check_reply(

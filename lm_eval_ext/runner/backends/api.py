@@ -19,7 +19,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.runner.backends import api_probes, is_a
 from lm_eval_ext.runner.backends.api_errors import ApiError, Fault, Turnstile, timed_out, with_retries
-from lm_eval_ext.runner.backends.api_messages import for_wire, provider_field_names
+from lm_eval_ext.runner.backends.api_messages import for_wire, one_call_a_turn, provider_field_names
 from lm_eval_ext.runner.backends.api_responses import read_response
 from lm_eval_ext.runner.backends.constraints import json_schema, lark_grammar, unconstrained
 from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
@@ -33,6 +33,8 @@ Payload = dict[str, Any]
 FEWEST_NEW_TOKENS = 16
 # A run stops once this many requests have been refused and none answered.
 MAX_REFUSALS_AT_START = 32
+# An empty reply takes no more tokens than this, for its channel header and the end of its turn.
+MAX_FRAMING_TOKENS = 10
 SAMPLING = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty")
 # A request can do without these if the server refuses them. `max_tokens` then goes under its newer name.
 _DISPENSABLE = (*SAMPLING, "seed", "stop", "stop_sequences", "skip_special_tokens", "max_tokens")
@@ -41,6 +43,8 @@ _GRAMMAR_FIELDS: tuple[Callable[[str], Payload], ...] = (
     lambda grammar: {"structured_outputs": {"grammar": grammar}},
     lambda grammar: {"ebnf": grammar},
 )
+# For these model names, lm-eval's class for OpenAI replaces the temperature and drops the stop strings.
+_OVERRIDDEN_NAMES = re.compile(r"5|o[134]")
 _THINKING_TOKEN = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
 
 
@@ -80,7 +84,10 @@ class ApiBackend(ThreadedBackend):
         return str(self.lm.model)
 
     def identity(self) -> Any:
-        return [self.name, self.lm.base_url, self.lm._seed]
+        identity = [self.name, self.lm.base_url, self.lm._seed]
+        # Without this mark, a cache would serve replies that were sampled at temperature 1 as greedy ones.
+        overridden = is_a(self.lm, "OpenAIChatCompletion") and _OVERRIDDEN_NAMES.search(self.name)
+        return [*identity, "task's temperature"] if overridden else identity
 
     def describe(self) -> dict[str, Any]:
         """Adds the sampling settings of the requests that were answered so far, and the fields that were left out."""
@@ -181,7 +188,7 @@ class ApiBackend(ThreadedBackend):
                 confirmed = True
 
     def _adapted_answer(self, request: Request, stopping: threading.Event) -> Completion:
-        """Sends a request, and sends it again with fewer new tokens or fields for as long as that may help."""
+        """Sends a request, and sends it again with fewer new tokens, fields or calls a turn while that may help."""
         limit, unwanted = request.settings["max_gen_toks"], self._unwanted | self._unsupported(request)
         own_fields, withheld = provider_field_names(request), frozenset[str]()
         while True:
@@ -205,11 +212,16 @@ class ApiBackend(ThreadedBackend):
                     unwanted |= {name}
                 elif carried:
                     withheld = carried
+                elif (serial := one_call_a_turn(request.context)) != request.context:
+                    return self._adapted_answer(replace(request, context=serial), stopping)
                 else:
                     raise
             else:
                 self._note(payload, unwanted, withheld)
-                completion = completion if request.tools else replace(completion, provider_fields={})
+                if not request.tools:
+                    completion = replace(completion, provider_fields={})
+                elif self.chat and _lost_its_output(completion):
+                    completion = replace(completion, malformed_call=True)
                 return _stopped(completion, request, payload)
 
     def _retried(self, payload: Payload, stopping: threading.Event) -> Completion:
@@ -262,7 +274,7 @@ class ApiBackend(ThreadedBackend):
     def _build(self, sent: Any, settings: dict[str, Any], seed: int | None) -> Payload:
         lm = copy.copy(self.lm)
         if is_a(lm, "OpenAIChatCompletion"):
-            lm.model = ""  # lm-eval would replace the temperature for any name with a 5, o1, o3 or o4 in it.
+            lm.model = ""  # lm-eval must not see one of `_OVERRIDDEN_NAMES`.
         seed = lm._seed if seed is None else seed
         payload = lm._create_payload(sent, generate=True, gen_kwargs=settings, seed=seed, eos=self.lm.eos_string)
         return payload | ({"model": self.lm.model} if payload.get("model") == "" else {})
@@ -335,6 +347,13 @@ def _first_named(error: ApiError, names: Collection[str]) -> str | None:
     )
     replaced = "max_completion_tokens" in str(error)
     return next((word for word in words if word in names and (word != "max_tokens" or replaced)), None)
+
+
+def _lost_its_output(completion: Completion) -> bool:
+    """Returns whether the server counted an answer and returned none, as some do when their parser fails on a call."""
+    shown = completion.text.strip() or completion.thinking or completion.tool_calls
+    counted = completion.usage.output_tokens - completion.usage.thinking_tokens
+    return counted > MAX_FRAMING_TOKENS and not (shown or completion.cut_off or completion.refusal)
 
 
 def _stopped(completion: Completion, request: Request, payload: Payload) -> Completion:

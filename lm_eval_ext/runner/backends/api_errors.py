@@ -53,10 +53,19 @@ _WORDINGS = {
         rf"|{_LIMIT}.{{0,30}}(too large|cannot be greater|less than|at most|exceed|above maximum|<=)"
     ),
     Fault.MALFORMED_CALL: r"MALFORMED_FUNCTION_CALL|tool_use_failed",
-    Fault.BUSY: r"overloaded",
+    Fault.RATE_LIMIT: r"rate.?limit|throttl|too many requests|resource.exhausted",
+    Fault.BUSY: (
+        r"overloaded|(server|model) is (busy|loading)|(service|temporarily).unavailable|try again (later|in)"
+        r"|insufficient_system_resource|network_error|connection (error|reset|refused)|out of memory"
+    ),
+    Fault.TIMEOUT: r"timed out|deadline.exceeded",
 }
 # These come with the status of a rate limit, and no wait ends them.
 _NO_QUOTA = re.compile(r"insufficient_quota|request too large", re.IGNORECASE)
+# What follows quotes the prompt or the reply, whose words say nothing about the fault.
+_QUOTATION = re.compile(r"failed to parse|error parsing tool call|failed_generation|\Winput\W{1,2}:", re.IGNORECASE)
+# With status 413, the request alone exceeds the account's rate limit.
+_PER_MINUTE = re.compile(r"rate.?limit|per minute", re.IGNORECASE)
 _BACKOFF = wait_exponential(multiplier=0.5, max=LONGEST_BACKOFF) + wait_random(0, 0.25)
 
 
@@ -64,8 +73,10 @@ class ApiError(Exception):
     def __init__(self, body: str, status: int | None, headers: Mapping[str, str] | None = None) -> None:
         """`status` is None if no answer came at all."""
         super().__init__(body[:1000] if status in (None, 200) else f"HTTP {status}: {body[:1000]}")
-        self.fault = _fault(str(self), status)
         self.retry_after = _retry_after({name.lower(): value for name, value in (headers or {}).items()})
+        self.fault = _fault(str(self), status)
+        if self.retry_after is not None and self.fault in (Fault.SERVER, Fault.BAD_REQUEST):
+            self.fault = Fault.BUSY
 
 
 def timed_out(seconds: int) -> ApiError:
@@ -81,11 +92,14 @@ def _fault(body: str, status: int | None) -> Fault:
         return Fault.TIMEOUT
     if status == 429:
         return Fault.FATAL if _NO_QUOTA.search(body) else Fault.RATE_LIMIT
+    if status in (401, 402) or (status == 413 and _PER_MINUTE.search(body)):
+        return Fault.FATAL
     if status in (409, 503, 529):
         return Fault.BUSY
-    if worded := next((fault for fault, words in _WORDINGS.items() if re.search(words, body, re.IGNORECASE)), None):
+    own = body if "tool_use_failed" in body else _QUOTATION.split(body, maxsplit=1)[0]
+    if worded := next((fault for fault, words in _WORDINGS.items() if re.search(words, own, re.IGNORECASE)), None):
         return worded
-    if status in (502, 504):
+    if status > 501:  # Gateways and proxies report their own trouble so, as Cloudflare does with 520 to 524.
         return Fault.BUSY
     if status in (400, 403, 413, 422, 451):
         return Fault.BAD_REQUEST

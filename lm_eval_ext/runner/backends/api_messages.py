@@ -5,7 +5,7 @@ calls, in order, under "calls".
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lm_eval_ext.api import Message
@@ -29,6 +29,27 @@ def for_wire(message: Message, omitted: Collection[str]) -> Message:
                 {**call, "function": {**call["function"], "arguments": text}, **kept(next(on_calls, {}))}
             )
     return sent
+
+
+def one_call_a_turn(context: Any) -> Any:
+    """Returns a history in which each call has a message of its own, as Llama's template on a server demands."""
+    if isinstance(context, str):
+        return context
+    messages: list[Message] = []
+    # The messages for the later calls of one turn. Each goes after the result of the call before it.
+    waiting: list[Message] = []
+    for message in context:
+        first, *later = message.get("tool_calls") or [None]
+        messages.append({**message, "tool_calls": [first]} if later else message)
+        if message["role"] != "tool":
+            waiting = [{"role": "assistant", "content": "", "tool_calls": [call]} for call in reversed(later)]
+        elif waiting:
+            messages.append(waiting.pop())
+    return messages if len(messages) == len(context) + _later_calls(context) else context
+
+
+def _later_calls(messages: Sequence[Message]) -> int:
+    return sum(len(message["tool_calls"]) - 1 for message in messages if message.get("tool_calls"))
 
 
 def provider_field_names(request: Request) -> frozenset[str]:

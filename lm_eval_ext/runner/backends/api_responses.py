@@ -11,8 +11,8 @@ from lm_eval_ext.runner.backends.api_errors import ApiError
 from lm_eval_ext.runner.backends.request import Completion
 
 # The reasons for which providers end a reply, in lower case.
-_CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
-_FAILED = {"error", "abort", "network_error", "insufficient_system_resource"}
+_CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded", "repetition"}
+_FAILED = {"error", "abort", "cancelled", "timeout", "network_error", "insufficient_system_resource"}
 _CALLED = {"tool_calls", "tool_call", "function_call", "tool_use"}
 _MALFORMED = re.compile(r"malformed|unexpected_tool_call|too_many_tool_calls")
 _FILTERED = re.compile(r"content_filter|refusal|safety|recitation|prohibited|blocklist|spii|sensitive|guardrail")
@@ -64,17 +64,23 @@ def _from_openai(body: Mapping[str, Any]) -> Completion:
     made = message.get("tool_calls") or legacy
     named = [call for call in made if (call.get("function") or {}).get("name")]
     text, thought = _text_and_thinking(message.get("content"))
+    thought = str(message.get("reasoning_content") or message.get("reasoning") or thought)
+    kinds = _part_kinds(message.get("content"))
+    declined = message.get("refusal") or "refusal" in kinds
+    # A gateway whose provider broke off sends an empty message, with null as the reason.
+    if "finish_reason" in choice and not (reasons or text or thought or made or declined):
+        raise LookupError
     own = {"message": _other_fields(message, _MESSAGE_FIELDS), "calls": [_other_fields(c, _CALL_FIELDS) for c in named]}
     return Completion(
         text or str(message.get("refusal") or ""),
         cut_off,
-        thinking=str(message.get("reasoning_content") or message.get("reasoning") or thought),
+        thinking=thought,
         tool_calls=tuple(
             _call(number, call.get("id"), call["function"]["name"], call["function"].get("arguments"), cut_off)
             for number, call in enumerate(named)
         ),
-        refusal=refusal or ("refusal" if message.get("refusal") else ""),
-        malformed_call=malformed or len(named) < len(made) or bool(reasons & _CALLED and not named),
+        refusal=refusal or ("refusal" if declined else ""),
+        malformed_call=malformed or len(named) < len(made) or bool((reasons | kinds) & _CALLED and not named),
         provider_fields=own if own["message"] or any(own["calls"]) else {},
         usage=usage,
     )
@@ -122,6 +128,10 @@ def _text_and_thinking(content: Any) -> tuple[str, str]:
         elif kind in ("thinking", "reasoning"):
             thought += _text_and_thinking(part.get(kind) or part.get("text"))[0]
     return text, thought
+
+
+def _part_kinds(content: Any) -> set[str]:
+    return {str(part.get("type")) for part in content if isinstance(part, dict)} if isinstance(content, list) else set()
 
 
 def _call(number: int, given_id: str | None, name: str, arguments: Any, cut_off: bool = False) -> ToolCall:

@@ -30,10 +30,6 @@ class SglangBackend(ContinuousBackend):
     def name(self) -> str:
         return str(self.lm.model_args["model_path"])
 
-    def identity(self) -> Any:
-        # Stored keys have this word in the name's place. The model's path comes later in the list.
-        return ["None", *super().identity()[1:]]
-
     def _submit(self, index: int, request: Request) -> bool:
         tokens, scored = self._tokens(request)
         if (limit := new_token_limit(request, len(tokens), self._longest)) < 1:

@@ -189,3 +189,48 @@ def test_a_server_that_refuses_every_item_stops_the_run(served):
     backend, _ = served(lambda sent: failed(400, "No.") if text_of(sent) == "item" else said("OK"))
     with pytest.raises(InputError, match="No"):
         completions(backend, [chat("item")] * MAX_REFUSALS_AT_START)
+
+
+@pytest.mark.parametrize(
+    "passing",
+    [
+        failed(524, "A timeout occurred."),
+        failed(520, "Unknown error."),
+        failed(400, "ThrottlingException: Too many tokens."),
+        failed(403, "rateLimitExceeded"),
+        failed(500, "CUDA out of memory."),
+        failed(500, "Connection error."),
+        failed(500, "Please try again later."),
+        failed(500, "Oops.", {"Retry-After": "1"}),
+        ({"error": {"code": "rate_limit_exceeded"}}, 200),
+        said("Hal", "insufficient_system_resource"),
+    ],
+)
+def test_a_passing_error_is_never_scored_although_small_requests_succeed(served, passing):
+    left = [passing] * 7
+    backend, _ = served(lambda sent: left.pop() if left and text_of(sent) == "large" else said("Hi."))
+    assert completion(backend, chat("large")).text == "Hi."
+    left += [passing] * 1000
+    with pytest.raises(InputError, match="failed"):
+        completion(served(lambda sent: left.pop() if text_of(sent) == "large" else said("Hi."))[0], chat("large"))
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        failed(413, "Request too large on tokens per minute."),
+        failed(402, "max_tokens would exceed your credit."),
+        failed(500, "The request timed out."),
+    ],
+)
+def test_a_limit_of_the_account_or_a_gateway_is_not_the_models_fault(served, answer):
+    backend, _ = served(lambda sent: answer if text_of(sent) == "large" else said("Hi."))
+    with pytest.raises(InputError, match=f"HTTP {answer[1]}"):
+        completion(backend, chat("large"))
+
+
+@pytest.mark.parametrize("quoted", ["set_rate_limit(", "the context window", "It timed out."])
+def test_words_that_an_error_quotes_from_the_reply_decide_nothing(served, quoted):
+    refusal = failed(500, f"Failed to parse input at pos 9: {quoted}")
+    backend, _ = served(lambda sent: refusal if text_of(sent) == "b" else said("Hi."))
+    assert completion(backend, chat("b")).refusal.startswith("HTTP 500")

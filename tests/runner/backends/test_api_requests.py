@@ -3,7 +3,7 @@
 from unittest.mock import ANY
 
 import pytest
-from lm_eval.models.openai_completions import LocalCompletionsAPI, OpenAIChatCompletion
+from lm_eval.models.openai_completions import LocalChatCompletion, LocalCompletionsAPI, OpenAIChatCompletion
 from lm_eval.models.sglang_generate_API import SGLANGGENERATEAPI
 from transformers import AutoTokenizer
 
@@ -100,3 +100,24 @@ def test_sglangs_own_endpoint_is_read(served):
     reply = completion(backend, plain("Hello.", json_schema={"type": "object"}))
     assert (reply.text, reply.cut_off, reply.usage) == ("Hi", True, Usage(3, 1, 8, 0, 1, ANY))
     assert received[0]["sampling_params"]["json_schema"] == '{"type": "object"}'
+
+
+@pytest.mark.parametrize(("name", "was_sampled"), [("gpt-5", True), ("o3", True), ("Qwen2.5", True), ("gpt-4o", False)])
+def test_replies_that_lm_eval_sampled_are_not_served_as_greedy_ones(served, name, was_sampled):
+    for model_class, changes in ((OpenAIChatCompletion, was_sampled), (LocalChatCompletion, False)):
+        backend, _ = served(lambda _: said("Hi."), model_class, model=name)
+        assert (backend.identity() != [name, backend.lm.base_url, 1234]) is changes
+
+
+def test_a_server_that_takes_one_call_a_turn_gets_them_in_turn(served):
+    def llama(sent):
+        several = any(len(message.get("tool_calls", ())) > 1 for message in sent["messages"])
+        return failed(400, "One call at a time.") if several else said("Done.")
+
+    calls = [CALL | {"id": key} for key in "abc"]
+    results = [{"role": "tool", "tool_call_id": key, "content": key} for key in "abc"]
+    history = [*chat().context, {"role": "assistant", "content": "", "tool_calls": calls}, *results]
+    backend, received = served(llama)
+    assert completion(backend, plain(history, tools=TOOLS)).text == "Done."
+    assert [message["tool_calls"] for message in received[-1]["messages"][1::2]] == [[call] for call in calls]
+    assert received[-1]["messages"][2::2] == results

@@ -6,7 +6,7 @@ from lm_eval_ext.api import ToolCall
 from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.runner.backends.api_errors import ApiError
 from lm_eval_ext.runner.backends.api_responses import read_response
-from support.api_requests import CALL, chat, completion
+from support.api_requests import CALL, TOOLS, chat, completion
 from support.loopback import failed, said
 
 
@@ -24,6 +24,7 @@ def from_anthropic(reason, *blocks, **fields):
         {"finish_reason": "tool_calls", "message": {"content": None, "tool_calls": []}},
         {"finish_reason": "function_call", "message": {"content": "One moment."}},
         {"finish_reason": "stop", "message": {"tool_calls": [{"id": "c1", "function": {"arguments": "{}"}}]}},
+        {"finish_reason": "stop", "message": {"content": [{"type": "tool_use", "name": "f", "input": {}}]}},
         {"finish_reason": "MALFORMED_FUNCTION_CALL", "message": {"content": ""}},
         {"finish_reason": "function_call_filter: MALFORMED_FUNCTION_CALL"},
         {"finish_reason": "error", "native_finish_reason": "MALFORMED_FUNCTION_CALL", "message": {"content": ""}},
@@ -37,6 +38,13 @@ def test_a_dropped_call_is_marked(choice):
 
 def test_a_call_that_the_server_reports_as_an_error_is_marked(served):
     assert completion(served(lambda _: failed(400, "tool_use_failed"))[0], chat()).malformed_call
+
+
+@pytest.mark.parametrize(("tokens", "thinking", "lost"), [(40, 0, True), (2, 0, False), (40, 38, False)])
+def test_an_answer_that_was_counted_and_not_returned_is_a_dropped_call(served, tokens, thinking, lost):
+    backend, _ = served(lambda _: said("", usage={"completion_tokens": tokens, "reasoning_tokens": thinking}))
+    assert completion(backend, chat(tools=TOOLS)).malformed_call is lost
+    assert not completion(backend, chat()).malformed_call
 
 
 def test_calls_are_read_in_every_shape():
@@ -54,6 +62,7 @@ def test_a_filtered_reply_is_a_refusal_and_no_cut_off():
         read(None, "content_filter"),
         read("Half of", "content_filter"),
         read(None, refusal="I cannot."),
+        read([{"type": "refusal", "refusal": "I cannot."}]),
         read_response({"choices": [{"finish_reason": "content_filter"}]}),
         read_response({"choices": [{"finish_reason": "content_filter", "text": ""}]}),
         from_anthropic("refusal"),
@@ -79,7 +88,9 @@ def test_usage_is_the_apis_own():
     assert read("", usage={"prompt_tokens": None, "prompt_tokens_details": None}).usage == Usage()
 
 
-@pytest.mark.parametrize("body", [None, {}, {"choices": []}, {"choices": [{"message": {}}]}, said("Ha", "error")[0]])
+@pytest.mark.parametrize(
+    "body", [None, {}, {"choices": []}, {"choices": [{"message": {}}]}, said("Ha", "error")[0], said("", None)[0]]
+)
 def test_an_answer_without_a_reply_is_an_error(body):
     with pytest.raises(ApiError, match="holds no reply"):
         read_response(body)

@@ -84,10 +84,10 @@ def test_each_request_ends_at_its_own_stop_strings_and_for_its_own_reason(sglang
     assert replies[2].usage == Usage(prompt_tokens=1, output_tokens=2, requests=1, seconds=ANY)
 
 
-def test_the_model_has_its_name_and_its_stored_replies(sglang, tiny_model):
+def test_the_model_has_its_name_and_gets_no_stored_replies_that_lm_eval_may_have_cut(sglang, tiny_model):
     backend, _ = sglang()
     assert backend.describe()["name"] == backend.describe()["tokenizer"] == str(tiny_model)
-    assert backend.identity() == ["None", *Backend(backend.lm).identity()[1:]]
+    assert backend.identity() == [str(tiny_model), *Backend(backend.lm).identity()[1:]]
 
 
 @pytest.mark.parametrize(("batch_size", "most"), [("auto", 6), (2, 2), (1, 1)])

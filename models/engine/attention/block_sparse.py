@@ -62,7 +62,7 @@ def matmul_kernel(
 
 
 def _float32_product(left: Tensor, right: Tensor) -> Tensor:
-    if not (left.is_cpu and left.dtype == torch.bfloat16 and left.shape[2] >= 8):
+    if not (left.is_cpu and left.dtype == torch.bfloat16):
         return left.float() @ right.float()
     # A processor multiplies bfloat16 several times as fast. It sums in float32, so a second product that subtracts the
     # first gives back what rounding took.

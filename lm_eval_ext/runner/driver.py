@@ -178,6 +178,9 @@ class Driver:
         stored = journal.resumed.get(key) if journal else None
         if stored is None and cache:
             stored = cache.get(key)
+            # Caches of release 0.1.0, which have no `usage`, hold a call that the server dropped as an empty reply.
+            if stored and request.tools and not any(map(stored.get, ("usage", "text", "tool_calls"))):
+                stored = None
         if stored is not None:
             receive(msgspec.convert(stored, Completion))
             return

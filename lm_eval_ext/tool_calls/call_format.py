@@ -69,5 +69,24 @@ class CallFormat:
 
 
 def parameter_schemas(tools: Sequence[Mapping[str, Any]]) -> Schemas:
+    """Returns the schema of each parameter by tool, with the definitions that it refers to put in their place."""
     functions = (tool.get("function", tool) for tool in tools)
-    return {function["name"]: (function.get("parameters") or {}).get("properties") or {} for function in functions}
+    roots = {function["name"]: function.get("parameters") or {} for function in functions}
+    return {
+        name: {key: _dereferenced(schema, root) for key, schema in (root.get("properties") or {}).items()}
+        for name, root in roots.items()
+    }
+
+
+def _dereferenced(schema: Any, root: Mapping[str, Any], depth: int = 3) -> Any:
+    """Resolves the references that decide a value's own type. The depth ends a definition that refers to itself."""
+    if not isinstance(schema, Mapping) or not depth:
+        return schema
+    section, _, name = str(schema.get("$ref", "")).removeprefix("#/").partition("/")
+    if section in ("$defs", "definitions") and name in root.get(section, {}):
+        return _dereferenced(root[section][name], root, depth - 1)
+    choices = {key: schema[key] for key in ("anyOf", "oneOf", "allOf") if isinstance(schema.get(key), list)}
+    return {
+        **schema,
+        **{key: [_dereferenced(each, root, depth - 1) for each in listed] for key, listed in choices.items()},
+    }

@@ -87,8 +87,10 @@ def _types(schema: Any) -> set[str]:
         return set()
     declared = schema.get("type")
     types = {name for name in (declared if isinstance(declared, list) else [declared]) if isinstance(name, str)}
-    for choice in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
+    for choice in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())):
         types |= _types(choice)
+    allowed = schema.get("enum") or ([schema["const"]] if "const" in schema else [])
+    types = types or {_TYPE_NAMES.get(type(value), "string") for value in allowed}
     if types and (schema.get("nullable") or schema.get("default", "") is None):
         types.add("null")
     return types

@@ -1,5 +1,6 @@
 """The stored form of what a model did on one log."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -11,6 +12,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.tool_calls.calls import Call, DecodeError
 from lm_eval_ext.tool_calls.decoding import decode_within_limits
 from lm_eval_ext.tool_calls.json_formats import decode_xlam
+from lm_eval_ext.tool_calls.unparsed import is_call_left_as_text
 
 Fault = Literal["too_long", "refused", "cut_off", "malformed_call"]
 
@@ -45,9 +47,10 @@ class LogAnswer(msgspec.Struct, frozen=True, omit_defaults=True):
     reviews: list[Review] = []
 
 
-def native_answer(reply: Reply) -> TurnAnswer:
+def native_answer(reply: Reply, tool_names: Iterable[str]) -> TurnAnswer:
     calls = [MadeCall(call.name, call.arguments) for call in reply.tool_calls]
-    fault = _why_missing(reply) or ("malformed_call" if reply.malformed_call else None)
+    left_as_text = not calls and is_call_left_as_text(reply.text.strip() or reply.thinking, tool_names)
+    fault = _why_missing(reply) or ("malformed_call" if reply.malformed_call or left_as_text else None)
     return TurnAnswer(reply.raw_text or reply.text if fault else reply.text, calls, fault)
 
 

@@ -102,7 +102,8 @@ class ToolsTask(BenchmarkTask[ChatLog]):
         if self.spec.dataset.structured:
             turns = list(map(structured_answer, (yield prompts.structured_prompts(item, self._grammar(item)))))
         else:
-            turns = list(map(native_answer, (yield prompts.native_prompts(item))))
+            replies = yield prompts.native_prompts(item)
+            turns = [native_answer(reply, item.tools) for reply in replies]
         return msgspec.to_builtins(LogAnswer(turns))
 
     def review(self, item: ChatLog, answer: Answer, context: RunContext) -> Conversation[Answer]:

@@ -8,6 +8,7 @@ from lm_eval.api.registry import get_model
 
 from lm_eval_ext import catalog
 from lm_eval_ext.api import Reply, RunContext, drive
+from lm_eval_ext.benchmarks.custom_tools.answers import native_answer
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.results.writing import write_results
 from lm_eval_ext.runner.client import ModelClient
@@ -199,3 +200,8 @@ def test_under_the_grammar_every_reply_of_random_weights_is_read(evaluate, tiny_
     model = get_model("gaudi_hf")(pretrained=str(tiny_model), dtype="float32", device="cpu")
     results = evaluate(model, "custom_tools_structured", metadata={"data_dir": str(write_logs(tmp_path, log))})
     assert row(results, "custom_tools_structured")["unparsed"] == 0
+
+
+def test_a_call_that_a_server_returns_as_text_is_no_abstention():
+    texts = ['<tool_call>{"name": "refund", "argu', '{"name": "refund", "arguments": {}}', "I can refund that."]
+    assert [native_answer(Reply(text), ["refund"]).fault for text in texts] == ["malformed_call"] * 2 + [None]

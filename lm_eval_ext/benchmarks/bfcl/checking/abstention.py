@@ -1,7 +1,7 @@
 """Tells a broken call from a reply that declines to call."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
@@ -14,21 +14,6 @@ _ATTEMPT = re.compile(
     r"""|["'](?:name|function)["']\s{0,9}:\s{0,9}["'][^"'\n]{1,200}["']\s{0,9},\s{0,40}["'](?:arguments|parameters)"""
 )
 _GIVES_A_VALUE = re.compile(r"""\s*(?:\w+\s?=|["'\d])""")
-# What chat templates write to begin a call, and prose does not hold.
-_CALL_MARKUP = re.compile(
-    r"<[^<>\s]{0,20}(?:tool|function)[_▁]?calls?[^<>\s]{0,20}>|\[TOOL_CALLS\]|<\|(?:python_tag|START_ACTION)\|>"
-    r"|<function=|<(?:function|invoke) name=|\bto=functions\.",
-    re.IGNORECASE,
-)
-
-
-def is_call_left_as_text(text: str, names: Iterable[str]) -> bool:
-    """Returns whether a reply to a prompt with tools is a call that no parser took, rather than words about one."""
-    name = "|".join(map(re.escape, names))
-    as_json = rf"""\{{.{{0,80}}["']name["']\s{{0,9}}:\s{{0,9}}["'](?:{name})["']"""
-    as_code = rf"(?:{name})(?:\(\s{{0,40}}(?:\w{{1,200}}\s?=|\))|(?:\[ARGS\])?\{{)"
-    opening = rf"\s{{0,40}}(?:```\w{{0,20}})?[\s\[]{{0,40}}(?:{as_json}|{as_code})"
-    return bool(_CALL_MARKUP.search(text) or re.match(opening, text, re.DOTALL))
 
 
 def attempts_call(result: Any, functions: Sequence[Function]) -> bool:

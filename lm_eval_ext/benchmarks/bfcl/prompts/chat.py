@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from lm_eval_ext.api import Message, Prompt, Reply
-from lm_eval_ext.benchmarks.bfcl.checking.abstention import is_call_left_as_text
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.benchmarks.bfcl.decoding.as_written import saved_form
@@ -14,6 +13,7 @@ from lm_eval_ext.benchmarks.bfcl.prompts.functions import as_tools, with_languag
 from lm_eval_ext.benchmarks.bfcl.prompts.system import DEFAULT_STYLE, PromptStyle, prepend_system, system_prompt
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 from lm_eval_ext.tool_calls.calls import Call
+from lm_eval_ext.tool_calls.unparsed import is_call_left_as_text
 
 # APIs refuse a history with an empty message, so this stands for a reply without words or calls.
 NO_WORDS = "(no reply)"

@@ -1,6 +1,6 @@
 """The result of one generation request, whether the engine or transformers' `generate` produced its tokens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lm_eval.models.utils import postprocess_generated_text
@@ -15,6 +15,8 @@ class GenerationResult:
     prompt_tokens: int
     cached_tokens: int
     output_tokens: int
+    # The time from the start of the request's first step, or of its batch on `hf`'s path, to its end.
+    seconds: float = field(compare=False)
 
 
 def reply_text(lm: Any, tokens: list[int], stop_strings: list[str]) -> str:

@@ -1,5 +1,6 @@
 """Generates on `hf`'s path: through transformers' own `generate`, one batch at a time."""
 
+import time
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
@@ -87,6 +88,7 @@ def generate(lm: Any, inputs: Mapping[str, Any], batch: list[Arguments], max_len
         options["logits_processor"] = LogitsProcessorList([SeededLogitsProcessor(params, seeds)])
     rest = dict(inputs)
     context = rest.pop("input_ids")
+    started_at = time.monotonic()
     with _seeded(seed, lm.device):
         output = lm._model_generate(context=context, max_length=max_length, stop=stops.strings, **rest, **options)
 
@@ -105,7 +107,7 @@ def generate(lm: Any, inputs: Mapping[str, Any], batch: list[Arguments], max_len
         tokens = row[: (length := next(ends, None))]
         cut_off = length is None and output.shape[1] >= max_length
         text = reply_text(lm, opening + tokens, stops.strings)
-        results.append(GenerationResult(text, cut_off, prompt_length, 0, len(tokens)))
+        results.append(GenerationResult(text, cut_off, prompt_length, 0, len(tokens), time.monotonic() - started_at))
     return results
 
 

@@ -56,10 +56,10 @@ def _other_forms(name: str) -> str:
 def _takes_images(model_class: type, bases: set[str], model_args: Mapping[str, Any]) -> bool:
     if "EngineLM" not in bases:
         return bool(getattr(model_class, "MULTIMODAL", False))
-    from lm_eval_ext.models.vision.lm import _has_vision
+    from lm_eval_ext.models.vision.lm import has_vision
 
     config = _load("AutoConfig", model_args.get("pretrained"), model_args)
-    return config is None or (_has_vision(config) and model_args.get("vision") is not False)
+    return config is None or (has_vision(config) and model_args.get("vision") is not False)
 
 
 def _why_no_tools(model_args: Mapping[str, Any]) -> str | None:

@@ -24,6 +24,7 @@ class Sequence:
         self.remaining_tokens = max_new_tokens
         self.finished = False
         self.computed_prompt_tokens = 0
+        self.started_at = 0.0  # The `time.monotonic()` at which the sequence's first step began.
         self.slots = NO_SLOTS
         self.num_computed = 0  # This many leading tokens have their keys and values in `slots`.
 

@@ -34,7 +34,7 @@ def _images(arguments: Arguments) -> Sequence[Image]:
     return arguments[2]["visual"] if len(arguments) > 2 else ()
 
 
-def _has_vision(config: Any) -> bool:
+def has_vision(config: Any) -> bool:
     whole = MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES.get(config.model_type)
     # A language model that was saved alone can keep the whole model's configuration.
     alone = any(name.endswith("ForCausalLM") and name != whole for name in config.architectures or ())
@@ -72,7 +72,7 @@ class VisionLM(EngineLM):
         super().__init__(*args, **kwargs)
 
     def _get_backend(self, config: Any, backend: str = "default", trust_remote_code: bool | None = False) -> None:
-        self._vision_enabled &= _has_vision(config)
+        self._vision_enabled &= has_vision(config)
         if self._vision_enabled:
             self.AUTO_MODEL_CLASS = transformers.AutoModelForImageTextToText
             if backend == "default":

@@ -8,8 +8,8 @@ from typing import Any
 
 from lm_eval_ext.models.eval_mode import eval_mode
 from lm_eval_ext.results.usage import Usage
-from lm_eval_ext.runner.backends.base import Backend, BatchClock, ReadCompletion, decode_images
-from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
+from lm_eval_ext.runner.backends.base import Backend, ReadCompletion, decode_images
+from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request, timed
 from lm_eval_ext.runner.chat import images
 
 
@@ -59,12 +59,9 @@ class TransformersBackend(Backend):
                     on_finish(index, TOO_LONG)
 
         def finish(position: int, result: Any) -> None:
-            tokens = result.prompt_tokens, result.cached_tokens, result.output_tokens
-            usage = Usage(*tokens, requests=1, seconds=round(clock.stop(), 4))
-            on_finish(generating[position], Completion(result.text, result.cut_off, usage=usage))
-            clock.resume()
+            usage = Usage(result.prompt_tokens, result.cached_tokens, result.output_tokens)
+            on_finish(generating[position], timed(Completion(result.text, result.cut_off, usage=usage), result.seconds))
 
-        clock = BatchClock()
         if first := list(arguments_of(requests)):
             with self._generating():
                 self.lm.generate_stream(first, finish, lambda: list(arguments_of(more())))

@@ -1,5 +1,6 @@
 """Chooses the tokens of a reply from each step's logits."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, cast
@@ -48,7 +49,8 @@ class GenerationSequence(Sequence):
     def result(self, lm: Any) -> GenerationResult:
         text = reply_text(lm, self.reply, self._stops.strings)
         cached_tokens = max(self.prompt_length - self.computed_prompt_tokens, 0)
-        return GenerationResult(text, self._cut_off, self.prompt_length, cached_tokens, len(self.reply))
+        seconds = time.monotonic() - self.started_at if self.started_at else 0.0
+        return GenerationResult(text, self._cut_off, self.prompt_length, cached_tokens, len(self.reply), seconds)
 
     def propose_draft(self, limit: int, min_acceptance: float) -> np.ndarray:
         return self._proposer.propose(self, min(limit, self.remaining_tokens - 1), min_acceptance)

@@ -19,6 +19,7 @@ x-gaudi: &gaudi
     HABANA_VISIBLE_DEVICES: ${HABANA_VISIBLE_DEVICES:-all}
     OMPI_MCA_btl_vader_single_copy_mechanism: none
     # Without a value, these come from the caller's environment.
+    HABANA_VISIBLE_MODULES:
     HF_TOKEN:
     LM_EVAL_EXT_DATA:
   volumes:

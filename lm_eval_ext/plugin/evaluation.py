@@ -117,12 +117,21 @@ def evaluate(original: Callable[..., Results | None], *args: Any, **kwargs: Any)
     bound.apply_defaults()
     given = bound.arguments
     model = getattr(given["lm"], "lm", given["lm"])
-    if is_a(model, "EngineLM"):
-        model.release()  # Its weights may have been edited since the last run, in ways that leave no trace.
+    if not is_a(model, "EngineLM"):
+        return _evaluate(original, given)
+    model.release()  # Its weights may have been edited since the last run, in ways that leave no trace.
+    try:
+        return _evaluate(original, given)
+    finally:
+        if str(model.device) != "cpu":  # The KV cache fills the card, which the caller may go on to train on.
+            model.release()
+
+
+def _evaluate(original: Callable[..., Results | None], given: dict[str, Any]) -> Results | None:
     loaded = given["task_dict"]
     groups, tasks = (loaded.get("groups", {}), loaded["tasks"]) if "tasks" in loaded else _flatten(loaded)
     if not any(isinstance(task, PackTask) for task in tasks.values()):
-        return original(*args, **kwargs)
+        return original(**given)
     if given["limit"] is not None and given["samples"] is not None:
         raise InputError("Give either --limit or --samples, not both.")
     check_samples(given["samples"], tasks)

@@ -15,6 +15,8 @@ Function = Callable[..., Any]
 MAX_COMPILED_GRAPHS = 1024
 # The most captured steps that are kept. Each holds its logits on the card.
 MAX_CAPTURED_STEPS = 32
+# Capturing a step on CUDA waits for the card and empties its allocator, so a shape must first come this many times.
+USES_BEFORE_CAPTURE = 4
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def compiler(backend: Any) -> Callable[[Function], Function]:
 
 
 def has_experts(module: torch.nn.Module) -> bool:
-    return any(name.endswith("experts") for name, _ in module.named_modules())
+    return any(name.endswith("experts") or "Experts" in type(it).__name__ for name, it in module.named_modules())
 
 
 def compiled_regions(model: torch.nn.Module) -> Iterator[torch.nn.Module]:

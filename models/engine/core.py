@@ -1,6 +1,7 @@
 """The engine's loop: it schedules a step, runs the model on it, and passes the logits on."""
 
 import gc
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import astuple, dataclass
@@ -26,7 +27,7 @@ from lm_eval_ext.models.engine.prefix_cache import PrefixCache, common_prefix_le
 from lm_eval_ext.models.engine.scheduler import LOOKAHEAD_SLOTS, Scheduler
 from lm_eval_ext.models.engine.sequence import Chunk, Sequence
 from lm_eval_ext.models.engine.static_layout import ROW_BUCKETS, StaticLayout
-from lm_eval_ext.models.engine.step import Step
+from lm_eval_ext.models.engine.step import PlannedStep
 
 # Receives a step's chunks and its logits, which have `num_logits` rows for each chunk, in order, and then padding. It
 # returns a vector on the device, and a function that updates the sequences once that vector has reached the host. If
@@ -166,7 +167,7 @@ class Engine:
             if finished and (added := on_finished(finished)) and not is_alone:
                 scheduler.add(added)
 
-        planned: Step | None = None
+        planned: PlannedStep | None = None
         unsettled: list[Callable[[], None]] = []
         while scheduler.has_work:
             if not (step := planned or self._plan(scheduler.schedule())):
@@ -180,9 +181,11 @@ class Engine:
             del logits
             planned = self._plan(scheduler.schedule_ahead(step.chunks))
             is_nan, values = np.split(output.cpu().numpy(), [num_rows])  # This is the one wait for the device.
+            if self.ranks.tensor_parallel:  # Each rank tunes its own kernels, so they could break a tie differently.
+                is_nan, values = self.ranks.gather((is_nan, values))[0]
             if not is_alone and is_nan.any():
                 owners = [chunk.seq for chunk in step.chunks for _ in range(chunk.num_logits)]
-                if nan_seqs := [seq for seq, found in zip(owners, is_nan, strict=False) if found]:
+                if nan_seqs := [seq for seq, found in zip(owners, is_nan, strict=False) if found and not seq.finished]:
                     return nan_seqs
             unsettled.append(partial(settle, step.chunks, partial(apply, values)))
             if planned:
@@ -191,7 +194,10 @@ class Engine:
                 unsettled.pop()()
         return []
 
-    def _plan(self, chunks: list[Chunk]) -> Step | None:
+    def _plan(self, chunks: list[Chunk]) -> PlannedStep | None:
+        now = time.monotonic()
+        for chunk in chunks:
+            chunk.seq.started_at = chunk.seq.started_at or now
         return self.layout.plan(prefix_tree.sort_depth_first(chunks), self.limits) if chunks else None
 
     def _count(self, chunks: list[Chunk], finished: list[Sequence]) -> None:

@@ -1,6 +1,6 @@
 """Speeds the static layout up on CUDA, with torch's compiler, FlexAttention and CUDA graphs."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.attention import flex_attention as flex
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from lm_eval_ext.models.engine.acceleration import MAX_CAPTURED_STEPS, Acceleration, compiler
+from lm_eval_ext.models.engine.acceleration import MAX_CAPTURED_STEPS, USES_BEFORE_CAPTURE, Acceleration, compiler
 from lm_eval_ext.models.engine.attention.block_sparse import Sums
 
 
@@ -29,29 +29,34 @@ def flex_kernel(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale
 
 
 class CapturedSteps:
-    """Runs a forward pass as it is when its shapes are new, and as a CUDA graph once they come again.
+    """Runs a forward pass as it is when its shapes are new, and as a CUDA graph once they have come a few times.
 
     A graph reuses its output tensor, and the graphs share their working memory.
     """
 
     def __init__(self, forward: Callable[..., Tensor]) -> None:
         self._forward, self._pool = forward, torch.cuda.graph_pool_handle()
-        self._warmed_up: set[Hashable] = set()
+        self._uses: Counter[Hashable] = Counter()
         self._graphs: OrderedDict[Hashable, tuple[Any, list[Tensor], Tensor]] = OrderedDict()
 
     def __call__(self, *arguments: Any) -> Tensor:
+        # A graph records the current device's work only. A failed capture would leave its own stream as the current.
+        with torch.cuda.device(arguments[0].device), torch.cuda.stream(torch.cuda.current_stream()):
+            return self._run(arguments)
+
+    def _run(self, arguments: tuple[Any, ...]) -> Tensor:
         tensors, structure = tree_flatten(arguments)
         shapes = (*(tensor.shape for tensor in tensors), *map(len, arguments[-1]))
-        if shapes not in self._warmed_up:
-            self._warmed_up.add(shapes)
+        self._uses[shapes] += 1
+        if self._uses[shapes] <= USES_BEFORE_CAPTURE:
             return self._forward(*arguments)
         if shapes not in self._graphs:
             graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
-            with torch.cuda.graph(graph, self._pool):
+            with torch.cuda.graph(graph, self._pool, torch.cuda.Stream()):
                 output = self._forward(*tree_unflatten(inputs, structure))
             self._graphs[shapes] = graph, inputs, output
             if len(self._graphs) > MAX_CAPTURED_STEPS:
-                self._graphs.popitem(last=False)
+                del self._uses[self._graphs.popitem(last=False)[0]]
         self._graphs.move_to_end(shapes)
         graph, inputs, output = self._graphs[shapes]
         for kept, tensor in zip(inputs, tensors, strict=True):

@@ -12,7 +12,7 @@ from lm_eval_ext.models.engine.kv_cache import Attend, CachedAttention, KVCache
 from lm_eval_ext.models.engine.model_runner import ForwardOverrides, ModelRunner, override_forwards, pack, to_device
 from lm_eval_ext.models.engine.scheduler import StepLimits
 from lm_eval_ext.models.engine.sequence import Chunk
-from lm_eval_ext.models.engine.step import Step
+from lm_eval_ext.models.engine.step import PlannedStep
 
 
 class ExactLayout:
@@ -25,7 +25,7 @@ class ExactLayout:
         # A mixture of experts runs on all rows, because it may return more than hidden states.
         self._last_mlp = mlp if hasattr(mlp, "down_proj") else None
 
-    def plan(self, chunks: list[Chunk], limits: StepLimits) -> Step:
+    def plan(self, chunks: list[Chunk], limits: StepLimits) -> PlannedStep:
         kv_cache, batch = self._kv_cache, pack(chunks, _padded_length)
         tree = prefix_tree.build(chunks, batch.positions)
         images = self._runner.images(chunks, batch, kv_cache.device)
@@ -48,7 +48,7 @@ class ExactLayout:
             with override_forwards(forwards):
                 return self._runner(inputs, positions, logit_rows, attention)
 
-        return Step(chunks, batch.tokens, forward)
+        return PlannedStep(chunks, batch.tokens, forward)
 
 
 def _padded_length(count: int) -> int:

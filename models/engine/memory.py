@@ -17,6 +17,8 @@ MIN_SLOTS = 4096
 CPU_SLOTS = 1 << 15
 # A card's batch is sized for requests that each have this many tokens of their own.
 SHORT_REQUEST = 256
+# The host keeps account of every slot, so a small model on a large card gets no more than this.
+MAX_CARD_SLOTS = 1 << 21
 
 
 def is_card(device: torch.device) -> bool:
@@ -54,7 +56,7 @@ def max_slots(device: torch.device, spare_bytes: int, slot_bytes: int) -> int:
     """Returns the slots that fit three quarters of a card's spare memory, or a quarter of the host's."""
     slots = max(spare_bytes * (3 if is_card(device) else 1) // 4 // max(slot_bytes, 1), 1024)
     # The host's spare memory can vary between runs. A power of two seldom varies with it.
-    return slots // 1024 * 1024 if is_card(device) else 1 << (slots.bit_length() - 1)
+    return min(slots // 1024 * 1024, MAX_CARD_SLOTS) if is_card(device) else 1 << (slots.bit_length() - 1)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lm_eval_ext.models.engine.acceleration import Acceleration
+from lm_eval_ext.models.engine.acceleration import USES_BEFORE_CAPTURE, Acceleration
 from lm_eval_ext.models.engine.core import Engine
 from lm_eval_ext.models.engine.inspect_model import UnsupportedModel, check_far_positions
 from lm_eval_ext.models.engine.prompt import TokenPrompt
@@ -30,14 +30,21 @@ def run(engine: Engine, tokens: list[int], max_length: int, tolerance: float | N
     layout, tolerance = engine.layout, tolerance or default_tolerance(engine.model, engine.autocast)
     while True:
         error = _packing_error(engine, tokens, tolerance)
-        if isinstance(layout, StaticLayout) and layout.acceleration != Acceleration():
+        if isinstance(layout, StaticLayout) and any(engine.ranks.gather(layout.acceleration != Acceleration())):
             rows = int(min(LONG_STEP, max_length, engine.max_exact_length))
             error = np.max([error, step_error(engine, tokens, rows, tolerance)])
         if (error := np.max(engine.ranks.gather(error))) <= tolerance:
-            return
+            break
         reason = f"its logits differ by {error:.1%} when requests are packed"
         if not (isinstance(layout, StaticLayout) and layout.reduce_acceleration(reason)):
             raise UnsupportedModel(reason)
+    if isinstance(layout, StaticLayout):
+        if any(engine.ranks.gather(layout.captures)):
+            error = np.max(engine.ranks.gather(_replay_error(engine, tokens, tolerance)))
+            if not error <= tolerance:
+                layout.stop_capturing(f"the logits of a replayed one differ by {error:.1%}")
+        # A rank that began a step again by itself would add its first layers' outputs to the other ranks' later ones.
+        layout.repeats_failed_steps = not engine.ranks.tensor_parallel
 
 
 def step_error(engine: Engine, tokens: list[int], rows: int, tolerance: float) -> float:
@@ -77,6 +84,18 @@ def _packing_error(engine: Engine, tokens: list[int], tolerance: float) -> float
     return _error(
         torch.cat([found[first], found[second]]), _plain_logits(engine, second, len(tokens) - third), tolerance
     )
+
+
+def _replay_error(engine: Engine, tokens: list[int], tolerance: float) -> float:
+    """Decodes one token after another behind the same prompt, until the step has been captured and then replayed."""
+    prompt = tokens[:3]
+    _engine_logits(engine, [Sequence(TokenPrompt(prompt), len(prompt) - 1)])
+    for token in islice(cycle(dict.fromkeys(tokens)), USES_BEFORE_CAPTURE + 3):
+        seq = Sequence(TokenPrompt([*prompt, token]), len(prompt))
+        seq.prompt_length = len(prompt)
+        found = _engine_logits(engine, [seq])[seq]
+    engine.reset_prefix_cache()
+    return _error(found, _plain_logits(engine, seq), tolerance)
 
 
 def _engine_logits(engine: Engine, seqs: list[Sequence]) -> dict[Sequence, Tensor]:

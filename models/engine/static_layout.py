@@ -15,7 +15,7 @@ from lm_eval_ext.models.engine.kv_cache import CachedAttention, KVCache
 from lm_eval_ext.models.engine.model_runner import ModelRunner, override_forwards, pack, to_device
 from lm_eval_ext.models.engine.scheduler import StepLimits
 from lm_eval_ext.models.engine.sequence import Chunk
-from lm_eval_ext.models.engine.step import Step
+from lm_eval_ext.models.engine.step import PlannedStep
 
 # A step's tokens, and its logits, are padded to one of these sizes. A longer prompt takes several steps.
 ROW_BUCKETS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
@@ -48,9 +48,16 @@ class StaticLayout:
         self._runner, self._kv_cache = runner, kv_cache
         # A captured step would send every later token to the experts that the first ones chose.
         self._may_capture = not has_experts(runner.model)
+        self.repeats_failed_steps = True
+        self.dropped: list[str] = []  # The parts of the acceleration that did not work.
+        self._captured: Callable[..., Tensor] | None = None
         self._accelerate(acceleration)
 
-    def plan(self, chunks: list[Chunk], limits: StepLimits) -> Step:
+    @property
+    def captures(self) -> bool:
+        return self._captured is not None
+
+    def plan(self, chunks: list[Chunk], limits: StepLimits) -> PlannedStep:
         device, batch = self._kv_cache.device, pack(chunks, row_bucket)
         plans = block_sparse.plan(self._kv_cache, prefix_tree.build(chunks, batch.positions), limits.max_call_scores)
         tensors = [to_device(it, device) for it in (batch.positions, batch.slot_mapping, batch.logit_rows)]
@@ -61,14 +68,20 @@ class StaticLayout:
         def forward(tokens: np.ndarray) -> Tensor:
             return self._run(is_decode, self._runner.inputs(to_device(tokens, device), images), *tensors, plans)
 
-        return Step(chunks, batch.tokens, forward)
+        return PlannedStep(chunks, batch.tokens, forward)
 
     def reduce_acceleration(self, cause: str) -> bool:
         """Gives up one part of the acceleration, and returns whether there was any left."""
         if reduced := self.acceleration.reduced():
             log.warning(f"The engine goes on without {reduced[1]}, because {cause}.")
+            self.dropped.append(reduced[1])
             self._accelerate(reduced[0])
         return reduced is not None
+
+    def stop_capturing(self, cause: str) -> None:
+        log.warning(f"The engine goes on without captured steps, because {cause}.")
+        self.dropped.append("captured steps")
+        self._may_capture, self._captured = False, None
 
     def drop_captured_steps(self) -> None:
         """Call this when the KV cache has moved, since a captured step would go on using the old tensors."""
@@ -83,10 +96,6 @@ class StaticLayout:
         self._forward = StaticForward(self._runner, self._kv_cache, add_pairs)
         self.drop_captured_steps()
 
-    def _stop_capturing(self, cause: str) -> None:
-        log.warning(f"The engine goes on without captured steps, because {cause}.")
-        self._may_capture, self._captured = False, None
-
     def _run(self, is_decode: bool, *arguments: object) -> Tensor:
         """Runs the forward pass. A step may be repeated, because it writes the same keys and values again."""
         while True:
@@ -95,9 +104,9 @@ class StaticLayout:
                 with override_forwards(self._compiled_layers):
                     return (captured or self._forward)(*arguments)
             except Exception as error:  # A compiler may fail at any shape, with any error.
-                if memory.is_out_of_memory(error):
+                if memory.is_out_of_memory(error) or not self.repeats_failed_steps:
                     raise
                 if captured:
-                    self._stop_capturing(f"one failed ({error!r:.300})")
+                    self.stop_capturing(f"one failed ({error!r:.300})")
                 elif not self.reduce_acceleration(f"a step failed ({error!r:.300})"):
                     raise

@@ -10,7 +10,7 @@ from lm_eval_ext.models.engine.sequence import Chunk
 
 
 @dataclass(frozen=True)
-class Step:
+class PlannedStep:
     """`forward` takes `tokens`, which has one for each row and then padding, and returns the step's logits."""
 
     chunks: list[Chunk]

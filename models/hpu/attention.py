@@ -15,13 +15,13 @@ def fused_kernel(
     """The `BlockKernel` of `FusedSDPA` in recompute mode, which has no soft cap and takes bfloat16.
 
     It calls the operator behind `FusedSDPA` as a training pass would, since only then does it return each query's
-    greatest score and the inverse of its sum. The softmax is in float32, which Qwen2's large scores need.
+    greatest score and the inverse of its sum. Intel allows no float32 softmax in such a pass.
     """
     if softcap or mask.shape[1] < MIN_FUSED_ROWS or query.dtype != torch.bfloat16 or keys.shape != values.shape:
         return matmul_kernel(query, keys, values, mask, scale, softcap)
     bias = mask.to(query.dtype).repeat_interleave(query.shape[2] // mask.shape[1], 1)[:, None]
-    by_pair = [it.transpose(0, 1) for it in (query, keys, values)]
-    results = torch.ops.hpu.sdpa_recomp_fwd(*by_pair, bias, 0.0, scale, False, True, "fp32", None, "right")
+    by_pair = [it.transpose(0, 1).contiguous() for it in (query, keys, values)]
+    results = torch.ops.hpu.sdpa_recomp_fwd(*by_pair, bias, 0.0, scale, False, True, "None", None, "right")
     output, top, inverse_sum = (it.transpose(0, 1) for it in results[:3])
     lse = (top.float() - inverse_sum.float().log())[..., 0]
     return lse, torch.ones_like(lse), output

@@ -131,9 +131,11 @@ def structured(arguments: argparse.Namespace) -> None:
 def _outlines(arguments: argparse.Namespace) -> float:
     """Returns the seconds that Outlines takes on the same prompts, one at a time since each has its own schema."""
     import outlines
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoModelForCausalLM
 
-    tokenizer = AutoTokenizer.from_pretrained(arguments.model)
+    from lm_eval_ext.models.loading.tokenizer import load_tokenizer
+
+    tokenizer = load_tokenizer(arguments.model)
     model = outlines.from_transformers(
         AutoModelForCausalLM.from_pretrained(arguments.model, dtype=arguments.dtype), tokenizer
     )

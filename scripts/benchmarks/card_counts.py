@@ -28,7 +28,7 @@ from lm_eval_ext.models.engine.prefix_cache import common_prefix_length
 from lm_eval_ext.models.engine.prompt import TokenPrompt
 from lm_eval_ext.models.engine.sequence import Chunk
 from lm_eval_ext.models.engine.static_layout import row_bucket
-from lm_eval_ext.models.engine.step import Step
+from lm_eval_ext.models.engine.step import PlannedStep
 
 META = torch.device("meta")
 LLAMA_8B = {
@@ -147,7 +147,7 @@ class _StepCounter:
         self._planned = tree, self._pairs(tree, *arguments)
         return self._planned[1]
 
-    def plan(self, chunks: list[Chunk]) -> Step | None:
+    def plan(self, chunks: list[Chunk]) -> PlannedStep | None:
         step = self._plan(chunks)
         if self._waited < self._launched:  # The engine waits for the card once it has tried to plan ahead.
             self._waited = time.thread_time()

@@ -37,6 +37,8 @@ def compare_with_hf(device: str) -> tuple[int, int, float]:
     scores = zip(*(lm.loglikelihood(pairs, disable_tqdm=True) for lm in (ours, theirs)), strict=True)
     if not ours.use_engine:
         raise SystemExit("The engine failed its self-check.")
+    if dropped := getattr(ours._engine and ours._engine.layout, "dropped", None):
+        print(f"\nThese did not work on this device, so the times are without them: {', '.join(dropped)}.")
     return sum(left == right for left, right in replies), len(turns), max(abs(a[0] - b[0]) for a, b in scores)
 
 

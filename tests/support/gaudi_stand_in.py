@@ -135,7 +135,8 @@ class Bridge(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def sdpa_recomp_fwd(self, query, key, value, mask, dropout, scale, is_causal, requires_backward, mode, *padding):
         """The results are those that vllm-gaudi merges: the output, the greatest scores and their sums' inverses."""
-        assert (dropout, is_causal, requires_backward, mode, padding) == (0, False, True, "fp32", (None, "right"))
+        assert (dropout, is_causal, requires_backward, mode, padding) == (0, False, True, "None", (None, "right"))
+        assert all(it.is_contiguous() for it in (query, key, value))
         assert mask.shape == (len(query), 1, query.shape[2], key.shape[2]) and mask.dtype == query.dtype
         self.fused_calls += 1
         scores = query.float() @ key.float().mT * scale + mask

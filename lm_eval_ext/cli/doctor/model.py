@@ -14,7 +14,7 @@ from lm_eval.api.instance import Instance
 
 from lm_eval_ext.cli.doctor.finding import Finding
 from lm_eval_ext.models.engine import self_check
-from lm_eval_ext.models.engine.static_layout import ROW_BUCKETS
+from lm_eval_ext.models.engine.static_layout import ROW_BUCKETS, StaticLayout
 from lm_eval_ext.models.fp8.cuda import OLDEST_CAPABILITY
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 from lm_eval_ext.models.versions import installed
@@ -80,6 +80,8 @@ def _check_buckets(lm: GaudiHF) -> Finding:
     if wrong := [f"{rows} rows ({error:.1%})" for rows, error in errors.items() if not error <= limit]:
         return Finding("FAIL", f"Logits differ from the plain model's in steps of {', '.join(wrong)}.")
     largest = max(errors.values(), default=0)
+    if isinstance(engine.layout, StaticLayout) and engine.layout.dropped:
+        return Finding("note", f"Steps are right, but slower, without {' and '.join(engine.layout.dropped)}.")
     return Finding("ok", f"{len(errors)} sizes of step: logits at most {largest:.1%} apart (limit {limit:.1%})")
 
 

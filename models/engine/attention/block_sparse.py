@@ -16,8 +16,9 @@ from lm_eval_ext.models.engine.attention.prefix_tree import PrefixTree
 from lm_eval_ext.models.engine.kv_cache import KVCache
 from lm_eval_ext.models.engine.model_runner import to_device
 
-# This is added to the scores that a row must not see. It is finite, because a row may see no key of a block.
-HIDDEN = -1e30
+# This is added to the scores that a row must not see. It is finite, because a row may see no key of a block. It
+# is a power of two, so that its products are exact, and a fused multiply-add leaves no remainder to overflow.
+HIDDEN = -(2.0**100)
 LN_2 = math.log(2)
 # For each query: a reference score, the sum of the keys' weights relative to it, and the weighted sum of their values.
 Sums = tuple[Tensor, Tensor, Tensor]
@@ -91,7 +92,8 @@ def add_pairs(
 
     before, total, output = sums[0].view(shape), sums[1].view(shape), sums[2].view(*shape, -1)
     top = before.scatter_reduce(1, tiles[:, None].expand_as(part_top), part_top, "amax")
-    rescale, weight = (before - top).exp(), (part_top - top.index_select(1, tiles)).exp().to(total.dtype)
+    # A compiler may compute `part_top` again without rounding it, and a hidden row's would then exceed `top`.
+    rescale, weight = (before - top).exp(), (part_top - top.index_select(1, tiles)).clamp(max=0).exp().to(total.dtype)
     total = (total * rescale).index_add_(1, tiles, part_total * weight)
     output = (output * rescale[..., None]).index_add_(1, tiles, part * weight[..., None])
     return top.view_as(sums[0]), total.view_as(sums[1]), output.view_as(sums[2])

@@ -190,6 +190,7 @@ def test_a_gaudi_cards_kv_cache_follows_its_memory(monkeypatch):
     assert memory.spare_bytes(device, 16 << 30) == 80 << 30
     slots = memory.max_slots(device, 80 << 30, 128 << 10)  # A slot of Llama 3.1 8B.
     assert (slots, memory.step_limits(device, slots, static=True).max_seqs) == (491_520, 1024)
+    assert memory.max_slots(device, 80 << 30, 1024) == 2_097_152  # A tiny model's are limited, for the host's sake.
 
 
 def test_fp8_weights_count_at_their_real_size():

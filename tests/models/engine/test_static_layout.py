@@ -98,14 +98,25 @@ class RecordedGraph(TorchDispatchMode):
                 result.copy_(again)
 
 
-def test_captured_decode_steps_are_replayed_on_each_steps_own_inputs(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "graph_pool_handle", nullcontext)
+@pytest.fixture
+def capturing_lm(monkeypatch):
+    for name in ("graph_pool_handle", "device", "stream", "current_stream", "Stream"):
+        monkeypatch.setattr(torch.cuda, name, nullcontext)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
-    monkeypatch.setattr(torch.cuda, "graph", lambda graph, pool: graph)
-    model, before = random_model(), RecordedGraph.replays
-    lm = accelerated(model, Acceleration(capture=cuda.CapturedSteps))
-    assert generate(lm, PROMPTS) == generate(reference_lm(model), PROMPTS)
-    assert RecordedGraph.replays - before > 4
+    monkeypatch.setattr(torch.cuda, "graph", lambda graph, pool, stream: graph)
+    return accelerated(random_model(), Acceleration(capture=cuda.CapturedSteps))
+
+
+def test_captured_decode_steps_are_replayed_on_each_steps_own_inputs(capturing_lm):
+    engine, before = capturing_lm.ensure_engine(), RecordedGraph.replays
+    assert generate(capturing_lm, PROMPTS) == generate(reference_lm(capturing_lm.model), PROMPTS)
+    assert RecordedGraph.replays - before > 2 and not engine.layout.dropped
+
+
+def test_the_self_check_drops_graphs_that_replay_stale_logits(capturing_lm, monkeypatch):
+    monkeypatch.setattr(RecordedGraph, "replay", lambda self: None)
+    assert generate(capturing_lm, PROMPTS) == generate(reference_lm(capturing_lm.model), PROMPTS)
+    assert capturing_lm.ensure_engine().layout.dropped == ["captured steps"]
 
 
 def test_a_step_reads_from_the_device_once_and_reads_no_logits():

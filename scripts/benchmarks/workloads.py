@@ -1,10 +1,13 @@
 """Requests to time, made by the pack's own tasks from the data that LM_EVAL_EXT_DATA selects."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from lm_eval_ext import catalog
 from lm_eval_ext.api import RunContext, drive
+from lm_eval_ext.errors import Unavailable
 from lm_eval_ext.runner.generation import GenerationConfig, configure
 
 # A task or group, the number of its items, and a cap on new tokens.
@@ -38,9 +41,8 @@ def build(name: str, tokenizer: Any) -> Workload:
 
     arguments = []
     context = RunContext(tokenizer.name_or_path, render=render, supports_grammar=True)
-    for leaf in catalog.leaves(task):
-        definition = catalog.definition(leaf)
-        loaded, config = definition.load(), GenerationConfig(defaults=definition.generation_kwargs)
+    for definition, loaded in _available(task):
+        config = GenerationConfig(defaults=definition.generation_kwargs)
         items = loaded.items[: int(count) - len(arguments)]
         prepared = replace(context, prepared=drive(loaded.prepare(items, context), lambda prompts: []))
         for item in items:
@@ -60,4 +62,11 @@ def scaled(workload: Workload, times: int) -> Workload:
 
 
 def _shopping_items() -> list[Any]:
-    return [item for leaf in catalog.leaves("shopping_mmlu") for item in catalog.load_task(leaf).items]
+    return [item for _, loaded in _available("shopping_mmlu") for item in loaded.items]
+
+
+def _available(group: str) -> Iterator[tuple[Any, Any]]:
+    """Yields the definition and the loaded task of each task that the data has items for."""
+    for definition in map(catalog.definition, catalog.leaves(group)):
+        with suppress(Unavailable):
+            yield definition, definition.load()

@@ -2,6 +2,7 @@
 
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -44,6 +45,11 @@ class CapturedSteps:
         with torch.cuda.device(arguments[0].device), torch.cuda.stream(torch.cuda.current_stream()):
             return self._run(arguments)
 
+    @cached_property
+    def _stream(self) -> torch.cuda.Stream:
+        """The stream of every capture. A pool's memory is reused only on the stream that it was allocated on."""
+        return torch.cuda.Stream()
+
     def _run(self, arguments: tuple[Any, ...]) -> Tensor:
         tensors, structure = tree_flatten(arguments)
         shapes = (*(tensor.shape for tensor in tensors), *map(len, arguments[-1]))
@@ -52,7 +58,7 @@ class CapturedSteps:
             return self._forward(*arguments)
         if shapes not in self._graphs:
             graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
-            with torch.cuda.graph(graph, self._pool, torch.cuda.Stream()):
+            with torch.cuda.graph(graph, self._pool, self._stream):
                 output = self._forward(*tree_unflatten(inputs, structure))
             self._graphs[shapes] = graph, inputs, output
             if len(self._graphs) > MAX_CAPTURED_STEPS:

@@ -113,6 +113,15 @@ def test_captured_decode_steps_are_replayed_on_each_steps_own_inputs(capturing_l
     assert RecordedGraph.replays - before > 2 and not engine.layout.dropped
 
 
+def test_all_steps_are_captured_on_one_stream_so_that_they_share_memory(capturing_lm, monkeypatch):
+    streams = []
+    monkeypatch.setattr(torch.cuda, "graph", lambda graph, pool, stream: streams.append(stream) or graph)
+    captured = cuda.CapturedSteps(lambda tokens, plans: tokens + 1)
+    for rows in [16, 24] * 5:
+        captured(torch.zeros(rows), [])
+    assert len(streams) == 2 and streams[0] is streams[1]
+
+
 def test_the_self_check_drops_graphs_that_replay_stale_logits(capturing_lm, monkeypatch):
     monkeypatch.setattr(RecordedGraph, "replay", lambda self: None)
     assert generate(capturing_lm, PROMPTS) == generate(reference_lm(capturing_lm.model), PROMPTS)

@@ -23,6 +23,9 @@ Message: TypeAlias = Mapping[str, Any]
 # What `RunContext.why_no_tools` returns for a template that shows tools, so that a task can still read `raw_text`.
 UNKNOWN_CALL_FORMAT = "has a chat template that does not show how calls are written"
 
+# Some servers and chat templates refuse an empty message, so this stands for an empty reply in a history.
+EMPTY_REPLY = "(no reply)"
+
 
 @dataclass(frozen=True)
 class Image:

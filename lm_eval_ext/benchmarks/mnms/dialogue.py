@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from lm_eval_ext.api import Conversation, Message, Prompt, ask
+from lm_eval_ext.api.conversation import EMPTY_REPLY
 from lm_eval_ext.benchmarks.mnms.execution.executor import PlanExecutor
 from lm_eval_ext.benchmarks.mnms.parsing import parse
 from lm_eval_ext.benchmarks.mnms.plans import PlanFormat
@@ -15,8 +16,6 @@ from lm_eval_ext.benchmarks.mnms.wording import PlanningWording
 END = "TERMINATE"
 # Feedback is cut to this length, so that one tool's output cannot fill the model's context.
 MAX_FEEDBACK_CHARS = 4000
-# Some servers and chat templates refuse an empty turn, so this stands for an empty reply in the history.
-NO_REPLY = "(no reply)"
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Planner:
         prediction: Any = []
         stages, parsed = [], False
         for follow_ups in range(self.max_reply + 1):
-            history = [turn if turn["content"].strip() else {**turn, "content": NO_REPLY} for turn in messages]
+            history = [turn if turn["content"].strip() else {**turn, "content": EMPTY_REPLY} for turn in messages]
             reply = yield from ask(Prompt(opening + history, stop=stop, constraint=self.constraint))
             if reply.refusal:
                 prediction, parsed = [], False

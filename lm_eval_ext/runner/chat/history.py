@@ -7,13 +7,13 @@ from itertools import groupby, takewhile
 from typing import Any
 
 from lm_eval_ext.api import Message
+from lm_eval_ext.api.conversation import EMPTY_REPLY
 from lm_eval_ext.runner.chat.tool_support import ToolSupport
 from lm_eval_ext.runner.chat.turns import CallStyle
 from lm_eval_ext.tool_calls.calls import Call
 
 # The key in a local model's `provider_fields` that holds its calls as it wrote them.
 AS_WRITTEN = "as_written"
-EMPTY_REPLY = "(no reply)"
 
 
 def with_calls_shown(messages: Sequence[Message], support: ToolSupport) -> list[Message]:

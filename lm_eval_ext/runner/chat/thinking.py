@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from lm_eval_ext.api import Batches, Reply
+from lm_eval_ext.runner.backends.constraints import unconstrained
 from lm_eval_ext.runner.backends.request import Completion, Request
 from lm_eval_ext.runner.chat.parser import ReplyParser
 from lm_eval_ext.runner.chat.thinking_tags import ThinkingTags
 
 Exchange: TypeAlias = Batches[Request, Completion, Reply]
-_CONSTRAINTS = ("json_schema", "grammar")
 
 
 def reply_from_text_model(request: Request, opening: str, prefill: str, budget: int, parser: ReplyParser) -> Exchange:
@@ -34,7 +34,7 @@ def _think(
 ) -> Exchange:
     """Lets the model finish the thinking that it or the prompt has begun, and then asks for the answer."""
     thought = begun
-    free = replace(request, settings={k: v for k, v in request.settings.items() if k not in _CONSTRAINTS})
+    free = replace(request, settings=unconstrained(request.settings))
     if tags.closer not in thought:
         (more,) = yield [_with_settings(free, opening + thought, until=[tags.closer], max_gen_toks=budget)]
         if more.refusal or (more.too_long and not thought):

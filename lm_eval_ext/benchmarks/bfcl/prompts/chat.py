@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lm_eval_ext.api import Message, Prompt, Reply
+from lm_eval_ext.api.conversation import EMPTY_REPLY
 from lm_eval_ext.benchmarks.bfcl.data.validation import Function
 from lm_eval_ext.benchmarks.bfcl.dataset import Language
 from lm_eval_ext.benchmarks.bfcl.decoding.as_written import saved_form
@@ -14,9 +15,6 @@ from lm_eval_ext.benchmarks.bfcl.prompts.system import DEFAULT_STYLE, PromptStyl
 from lm_eval_ext.benchmarks.bfcl.prompts.wording import BfclWording
 from lm_eval_ext.tool_calls.calls import Call
 from lm_eval_ext.tool_calls.unparsed import is_call_left_as_text
-
-# APIs refuse a history with an empty message, so this stands for a reply without words or calls.
-NO_WORDS = "(no reply)"
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ class ChatHistory:
         elif calls and protocol.passes_tools:  # Only the format that the user named reads these calls.
             said["content"] = reply.raw_text or reply.text
         elif protocol.chat_api and not reply.text.strip():
-            said["content"] = NO_WORDS
+            said["content"] = EMPTY_REPLY
         if reply.thinking and not protocol.chat_api:
             said["reasoning_content"] = reply.thinking
         if reply.provider_fields:

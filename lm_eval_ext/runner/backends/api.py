@@ -18,9 +18,9 @@ from lm_eval.models.api_models import JsonChatStr
 from lm_eval_ext.errors import InputError
 from lm_eval_ext.logs import log
 from lm_eval_ext.runner.backends import api_probes, is_a
-from lm_eval_ext.runner.backends.api_errors import ApiError, Fault, Turnstile, timed_out, with_retries
+from lm_eval_ext.runner.backends.api_errors import ApiError, Fault, Turnstile, first_named, timed_out, with_retries
 from lm_eval_ext.runner.backends.api_messages import for_wire, one_call_a_turn, provider_field_names
-from lm_eval_ext.runner.backends.api_responses import read_response
+from lm_eval_ext.runner.backends.api_responses import cut_at_stops, lost_its_output, read_response
 from lm_eval_ext.runner.backends.constraints import json_schema, lark_grammar, unconstrained
 from lm_eval_ext.runner.backends.request import TOO_LONG, Completion, MoreRequests, OnFinish, Request
 from lm_eval_ext.runner.backends.threaded import ThreadedBackend
@@ -33,8 +33,6 @@ Payload = dict[str, Any]
 FEWEST_NEW_TOKENS = 16
 # A run stops once this many requests have been refused and none answered.
 MAX_REFUSALS_AT_START = 32
-# An empty reply takes no more tokens than this, for its channel header and the end of its turn.
-MAX_FRAMING_TOKENS = 10
 SAMPLING = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty")
 # A request can do without these if the server refuses them. `max_tokens` then goes under its newer name.
 _DISPENSABLE = (*SAMPLING, "seed", "stop", "stop_sequences", "skip_special_tokens", "max_tokens")
@@ -208,7 +206,7 @@ class ApiBackend(ThreadedBackend):
                 carried = own_fields - unwanted - withheld
                 if error.fault is not Fault.BAD_REQUEST:
                     raise
-                if name := _first_named(error, (payload.keys() & _DISPENSABLE | carried) - unwanted):
+                if name := first_named(error, (payload.keys() & _DISPENSABLE | carried) - unwanted):
                     unwanted |= {name}
                 elif carried:
                     withheld = carried
@@ -220,9 +218,9 @@ class ApiBackend(ThreadedBackend):
                 self._note(payload, unwanted, withheld)
                 if not request.tools:
                     completion = replace(completion, provider_fields={})
-                elif self.chat and _lost_its_output(completion):
+                elif self.chat and lost_its_output(completion):
                     completion = replace(completion, malformed_call=True)
-                return _stopped(completion, request, payload)
+                return cut_at_stops(completion, request, payload)
 
     def _retried(self, payload: Payload, stopping: threading.Event) -> Completion:
         admitted = self._turnstile.together
@@ -337,30 +335,3 @@ class ApiBackend(ThreadedBackend):
     def _thinks_in_special_tokens(self) -> bool:
         added = getattr(self.tokenizer, "added_tokens_decoder", {}).values()
         return any(token.special and _THINKING_TOKEN.search(token.content) for token in added)
-
-
-def _first_named(error: ApiError, names: Collection[str]) -> str | None:
-    """Returns the field that an error names first. Those after it may only be quoted from the request."""
-    words = (
-        "stop" if word == "stop_sequences" and "stop" in names else word
-        for word in re.findall(r"\w+", str(error).lower())
-    )
-    replaced = "max_completion_tokens" in str(error)
-    return next((word for word in words if word in names and (word != "max_tokens" or replaced)), None)
-
-
-def _lost_its_output(completion: Completion) -> bool:
-    """Returns whether the server counted an answer and returned none, as some do when their parser fails on a call."""
-    shown = completion.text.strip() or completion.thinking or completion.tool_calls
-    counted = completion.usage.output_tokens - completion.usage.thinking_tokens
-    return counted > MAX_FRAMING_TOKENS and not (shown or completion.cut_off or completion.refusal)
-
-
-def _stopped(completion: Completion, request: Request, payload: Payload) -> Completion:
-    """Cuts a reply at the stop strings that the server was not given."""
-    fields = payload.get("sampling_params", payload)
-    given = fields.get("stop") or fields.get("stop_sequences") or ()
-    start = len(completion.text) - len(completion.text.lstrip())
-    ends = [completion.text.find(stop, start) for stop in request.settings["until"] if stop and stop not in given]
-    end = min((end for end in ends if end >= 0), default=None)
-    return completion if end is None else replace(completion, text=completion.text[:end], cut_off=False)

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any
@@ -77,6 +77,16 @@ class ApiError(Exception):
         self.fault = _fault(str(self), status)
         if self.retry_after is not None and self.fault in (Fault.SERVER, Fault.BAD_REQUEST):
             self.fault = Fault.BUSY
+
+
+def first_named(error: ApiError, names: Collection[str]) -> str | None:
+    """Returns the field that an error names first. Those after it may only be quoted from the request."""
+    words = (
+        "stop" if word == "stop_sequences" and "stop" in names else word
+        for word in re.findall(r"\w+", str(error).lower())
+    )
+    replaced = "max_completion_tokens" in str(error)
+    return next((word for word in words if word in names and (word != "max_tokens" or replaced)), None)
 
 
 def timed_out(seconds: int) -> ApiError:

@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from lm_eval_ext.api import ToolCall
 from lm_eval_ext.results.usage import Usage
 from lm_eval_ext.runner.backends.api_errors import ApiError
-from lm_eval_ext.runner.backends.request import Completion
+from lm_eval_ext.runner.backends.request import Completion, Request
 
+# An empty reply takes no more tokens than this, for its channel header and the end of its turn.
+MAX_FRAMING_TOKENS = 10
 # The reasons for which providers end a reply, in lower case.
 _CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded", "repetition"}
 _FAILED = {"error", "abort", "cancelled", "timeout", "network_error", "insufficient_system_resource"}
@@ -30,6 +33,23 @@ def read_response(body: Any) -> Completion:
         return _from_anthropic(answer) if answer.get("type") == "message" else _from_openai(answer)
     except (LookupError, TypeError, AttributeError, ValueError):
         raise ApiError(f"Its answer holds no reply: {json.dumps(body, default=str)}", _status_in(body)) from None
+
+
+def lost_its_output(completion: Completion) -> bool:
+    """Returns whether the server counted an answer and returned none, as some do when their parser fails on a call."""
+    shown = completion.text.strip() or completion.thinking or completion.tool_calls
+    counted = completion.usage.output_tokens - completion.usage.thinking_tokens
+    return counted > MAX_FRAMING_TOKENS and not (shown or completion.cut_off or completion.refusal)
+
+
+def cut_at_stops(completion: Completion, request: Request, payload: Mapping[str, Any]) -> Completion:
+    """Cuts a reply at the stop strings that the server was not given."""
+    fields = payload.get("sampling_params", payload)
+    given = fields.get("stop") or fields.get("stop_sequences") or ()
+    start = len(completion.text) - len(completion.text.lstrip())
+    ends = [completion.text.find(stop, start) for stop in request.settings["until"] if stop and stop not in given]
+    end = min((end for end in ends if end >= 0), default=None)
+    return completion if end is None else replace(completion, text=completion.text[:end], cut_off=False)
 
 
 def _status_in(body: Any) -> int:

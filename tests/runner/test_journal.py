@@ -15,6 +15,7 @@ from lm_eval.api.registry import get_model
 
 from support.judges import use_own_cache
 from support.loopback import serving
+from support.ranks import TWO_RANKS
 from support.scripted import ScriptedLM
 
 pytestmark = pytest.mark.usefixtures("sample")
@@ -150,14 +151,7 @@ def test_two_ranks_that_are_killed_go_on_to_one_processs_result(tensor_parallel,
     (tmp_path / "data/skills").mkdir(parents=True)
     (tmp_path / "data/skills/skill1.json").write_text("\n".join(map(json.dumps, rows)))
     metadata, generation = {"data_dir": str(tmp_path / "data")}, "max_gen_toks=24,temperature=0.7"
-    words = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
+    words = [*TWO_RANKS]
     words += ["-m", "lm_eval", "--model", "gaudi_hf", "--device", "cpu", "--tasks", SKILL, "--gen_kwargs", generation]
     words += [
         "--model_args",

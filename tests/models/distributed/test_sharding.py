@@ -1,7 +1,6 @@
 """Real DeepSpeed on two CPU ranks, started once by torchrun, against the same models in one process."""
 
 import json
-import sys
 from pathlib import Path
 from unittest.mock import patch
 
@@ -12,6 +11,7 @@ from lm_eval_ext.errors import InputError
 from lm_eval_ext.models.distributed import sharding
 from lm_eval_ext.models.gaudi_hf import GaudiHF
 from support.models import SIZES, largest_gap, replies, run, save_model, scores
+from support.ranks import TWO_RANKS
 from support.vision import TEXT, save_vlm
 
 EXACT = ["llama", "plain", "static", "qwen2", "gemma3", "one_shared_head", "adapter", "vision"]
@@ -57,8 +57,7 @@ def job(tmp_path_factory, cases):
     folder = tmp_path_factory.mktemp("job")
     (folder / "cases.json").write_text(json.dumps(cases))
     script = Path(__file__).with_name("sharded_models.py")
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    finished = run([*launcher, "--nproc-per-node=2", script, "cases.json"], folder, LM_EVAL_EXT_CACHE="cache")
+    finished = run([*TWO_RANKS, script, "cases.json"], folder, LM_EVAL_EXT_CACHE="cache")
     assert (folder / "rank0.json").exists(), finished.stderr
     return finished, [json.loads((folder / f"rank{rank}.json").read_text()) for rank in (0, 1)], folder
 

@@ -3,7 +3,6 @@ import logging
 import re
 import shlex
 import subprocess
-import sys
 import weakref
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from lm_eval_ext.results.writing import write_results
 from lm_eval_ext.runner.judge.model import JudgeModel
 from lm_eval_ext.runner.saved import score_saved
 from support.judges import chat_server, fenced, use_own_cache
+from support.ranks import TWO_RANKS
 from support.scripted import ScriptedLM
 
 KEY = "sk-test-4f9a77c1"
@@ -190,14 +190,7 @@ def test_under_a_launcher_the_first_rank_judges_alone(tiny_model, tmp_path, monk
     use_own_cache(monkeypatch, tmp_path)
     options = {"data_dir": "sample", "embedder": "none", "judge": str(tiny_model)}
     command = [
-        *(
-            sys.executable,
-            "-m",
-            "torch.distributed.run",
-            "--standalone",
-            "--local-addr=127.0.0.1",
-            "--nproc-per-node=2",
-        ),
+        *TWO_RANKS,
         *(
             "-m",
             "lm_eval",
